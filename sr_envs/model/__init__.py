@@ -1,0 +1,1 @@
+"""The immutable description of a world: its states, transitions, rewards and geometry."""
