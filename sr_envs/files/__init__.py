@@ -1,0 +1,5 @@
+"""Worlds in files: users' tables, edge lists, arrays and mazes, and our own saved format."""
+
+from sr_envs.files.native import write
+
+__all__ = ["write"]
