@@ -1,0 +1,93 @@
+"""What all pictures share: axes, labels, colours, and where a maze's cells lie."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import LogNorm, Normalize
+
+from sr_envs import MDP
+from sr_envs.checks import Array, float_array
+from sr_envs.exact.policies import require_mdp
+from sr_envs.model.grid import Grid
+
+WALL = "#d4d4d4"
+MAX_LABELS = 40
+# In units of one column and one row; the axes' aspect makes it regular.
+HEXAGON = np.array([(0, -4), (3, -2), (3, 2), (0, 4), (-3, 2), (-3, -2)]) / 6
+
+
+def axes_for(ax: Axes | None, size: tuple[float, float] = (4.8, 3.8)) -> Axes:
+    """Return `ax`, or the axes of a new figure."""
+    return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+
+
+def per_state(mdp: MDP, given: Any) -> Array:
+    """Return one number for each state, with NaN for any that cannot be drawn."""
+    require_mdp(mdp)
+    vector = float_array(given, "values")
+    if vector.shape != (mdp.n_states,):
+        raise ValueError(f"values must have shape ({mdp.n_states},), not {vector.shape}")
+    return np.where(np.isfinite(vector), vector, np.nan)
+
+
+def colour_scale(shown: Array, vmin: float | None, vmax: float | None, log: bool) -> Normalize:
+    """Return a scale over `shown`. On a log scale, zero takes the lowest colour."""
+    seen = shown[np.isfinite(shown)]
+    if log and (seen < 0).any():
+        raise ValueError("log=True needs values that are not negative")
+    seen = seen[seen > 0] if log else seen
+    low, high = (seen.min(), seen.max()) if seen.size else (1.0, 1.0)
+    low, high = low if vmin is None else vmin, high if vmax is None else vmax
+    if low == high:
+        # A colour bar would widen this range itself, and recolour the picture as it did so.
+        low, high = (low / 10, high) if log else (low, low + max(1.0, abs(low)))
+    return LogNorm(low, high) if log else Normalize(low, high)
+
+
+def name_states(axis: Any, mdp: MDP, slant: bool = False) -> None:
+    """Write the states' labels along an axis, or their numbers where labels would not fit."""
+    if mdp.n_states > MAX_LABELS:
+        axis.get_major_locator().set_params(integer=True)
+        return
+    style: dict[str, Any] = {"parse_math": False}
+    if mdp.n_states > 15:
+        style["fontsize"] = "x-small"
+    if slant and max(map(len, mdp.labels)) * mdp.n_states > 32:
+        style.update(rotation=45, ha="right", rotation_mode="anchor")
+    axis.set_ticks(range(mdp.n_states), mdp.labels, **style)
+
+
+def centres(grid: Grid, cells: Array) -> Array:
+    """Return the (x, y) of (row, column) cells."""
+    rows, columns = cells.T
+    return np.c_[columns + (rows % 2) / 2 * (grid.neighbours == 6), rows]
+
+
+def paint(ax: Axes, grid: Grid, image: Array, cmap: Any, norm: Normalize) -> Any:
+    """Colour every cell of a maze, NaN as wall, and return the artist."""
+    colours = mpl.colormaps.get_cmap(cmap).with_extremes(bad=WALL)
+    if isinstance(norm, LogNorm):
+        image = np.maximum(image, np.asarray(norm.vmin))
+    ax.set(xticks=[], yticks=[])
+    if grid.neighbours != 6:
+        return ax.imshow(image, cmap=colours, norm=norm, interpolation="nearest")
+    corners = centres(grid, np.indices(grid.shape).reshape(2, -1).T)[:, None] + HEXAGON
+    tiles = PolyCollection(
+        list(corners), array=image.ravel(), cmap=colours, norm=norm, edgecolors="face", lw=0.3
+    )
+    ax.add_collection(tiles)
+    ax.set(xlim=(-0.5, grid.shape[1]), ylim=(grid.shape[0] - 1 / 3, -2 / 3), aspect=3**0.5 / 2)
+    ax.set_frame_on(False)
+    return tiles
+
+
+def add_colorbar(ax: Axes, artist: Any, label: str) -> None:
+    """Put a colour bar beside `ax` that is as tall as it, and goes when it is cleared."""
+    bar = ax.figure.colorbar(artist, cax=ax.inset_axes((1.04, 0, 0.045, 1)))
+    bar.set_label(label, parse_math=False)
