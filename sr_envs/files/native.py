@@ -9,6 +9,7 @@ import numpy as np
 
 from sr_envs.archive import PathLike, read_archive, write_archive
 from sr_envs.checks import Array, frozen, number, one_of, whole
+from sr_envs.files.request import Request
 from sr_envs.model.grid import Grid
 from sr_envs.model.mdp import MDP
 from sr_envs.model.names import Names
@@ -26,9 +27,27 @@ def write(mdp: MDP, path: PathLike) -> None:
     write_archive(path, KIND, VERSION, *to_parts(mdp))
 
 
-def load(path: PathLike) -> MDP:
-    """Read what `write` saved."""
-    return from_parts(*read_archive(path, KIND, VERSION))
+def load(path: PathLike, request: Request) -> MDP:
+    """Read what `write` saved, with the changes that the user's options ask for."""
+    mdp, options = from_parts(*read_archive(path, KIND, VERSION)), request.options
+    settings = ["reward_on", "step_cost"] + ([] if mdp.grid else ["labels", "action_labels"])
+    physics = ["slip", "wind", "mask_walls"] if mdp.grid else []
+    request.allow("a saved world", ["rewards", "start", "terminal", *settings, *physics])
+    if options.keys() & {*settings, *physics}:
+        header, arrays = to_parts(mdp)
+        for name in options.keys() & {*settings, *physics}:
+            (header if name in settings else header["grid"])[name] = options[name]
+        mdp = from_parts(header, arrays)
+    if options.keys() & physics:
+        mdp = mdp.with_walls([])  # works the moves out anew
+    changes: dict[str, Any] = {
+        "rewards": MDP.with_rewards,
+        "terminal": MDP.with_terminals,
+        "start": MDP.with_start,
+    }
+    for name, change in changes.items():
+        mdp = change(mdp, options[name]) if name in options else mdp
+    return mdp
 
 
 def to_parts(mdp: MDP) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 from sr_envs import MDP, Bernoulli, Normal
-from sr_envs.files import write
+from sr_envs.files import read, write
 from sr_envs.files.native import from_parts, to_parts
-from sr_envs.files.native import load as read
 
 
 def maze():

@@ -1,0 +1,61 @@
+"""What the user asked of `read`, and the last step from numbers to a world."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sr_envs.checks import Array, one_of
+from sr_envs.model.mdp import MDP
+
+AXES = {"state": 0, "action": 1, "next_state": 2, "s": 0, "a": 1, "s'": 2}
+
+
+def keywords(constructor: Callable[..., MDP]) -> list[str]:
+    """Return the names of a constructor's options: all that follow its table or drawing."""
+    return list(inspect.signature(constructor).parameters)[1:]
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to take a file's numbers, and the `options` for the constructor."""
+
+    counts: bool
+    percent: bool
+    columns: bool
+    axes: str | Sequence[str] | None
+    options: dict[str, Any]
+
+    def allow(self, what: str, names: Sequence[str], flags: str = "") -> None:
+        """Refuse each option but `names`, and each flag but `flags`: `what` has no use for them."""
+        asked = [flag for flag, value in vars(self).items() if value and flag != "options"]
+        for name in [*asked, *self.options]:
+            one_of(name, [*names, *flags.split()], f"option for {what}:")
+
+    def order(self, ndim: int) -> tuple[int, ...]:
+        """Return the transposition that takes a table of `ndim` axes to (s, s') or (s, a, s')."""
+        if self.columns and (self.axes or ndim != 2):
+            raise ValueError("columns=True is for a chain; give an MDP's order with axes= alone")
+        if not self.axes:
+            return (1, 0) if self.columns else tuple(range(ndim))
+        names = re.findall(r"[\w']+", self.axes) if isinstance(self.axes, str) else self.axes
+        places = [AXES[one_of(name, AXES, "axis")] for name in names]
+        if sorted(places) != {2: [0, 2], 3: [0, 1, 2]}.get(ndim):
+            raise ValueError(f"axes={self.axes!r} must name each of the table's {ndim} axes once")
+        return tuple(np.argsort(places).tolist())
+
+    def probabilities(self, values: Any, cells: Array | None = None) -> Any:
+        """Undo percentages, unless the `cells` that gave `values` have their own per cent signs."""
+        signed = self.percent and cells is not None and any("%" in cell for cell in cells.flat)
+        return values / 100 if self.percent and not signed else values
+
+    def build(self, P: Any, **settled: Any) -> MDP:
+        """Build the world of `P`. What a reader has `settled` takes the place of the options."""
+        self.allow("a table", keywords(MDP), "counts percent columns axes")
+        options = {**self.options, **settled}
+        return MDP.from_counts(P, **options) if self.counts else MDP(P, **options)
