@@ -8,7 +8,6 @@ import itertools
 import math
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -80,18 +79,20 @@ class Rows:
             )
             raise ValueError(f"line {self.lines[row]}: {cell} {problem}")
 
-    def numbers(self, blank: float | None = None) -> Array:
+    def numbers(self, blank: float | None = None, counts: bool = False) -> Array:
         """Return all cells as finite floats, under the one decimal mark that fits them all.
 
         Pick all of a table's numeric columns at once, as each is evidence for the others. An
-        empty cell, or a dash, becomes `blank`, and is refused where that is None.
+        empty cell, or a dash, becomes `blank`, and is refused where that is None. `counts` says
+        that whole numbers are expected, so that 1.200 is not plainly a fraction.
         """
         cells, values = self.cells, np.empty(self.cells.shape)
         given = np.ones(cells.shape, bool) if blank is None else (cells != "") & (cells != "-")
         values[~given] = blank
         texts = cells[given]
         # Semicolons come from countries where 1.234 is a thousand and more.
-        doubtful = self.separator == ";"
+        doubtful = self.separator == ";" or (counts and self.separator != ",")
+        doubtful = doubtful and any("." in text for text in texts)
         if self.decimal == "." or not (self.decimal or doubtful):
             try:
                 values[given] = plain = texts.astype(float)
@@ -131,7 +132,7 @@ def read_rows(
     """Read a CSV, TSV, whitespace or xlsx table. `sr_envs.read` describes the options."""
     if members := source.zip_members(path):
         source.within(sum(members.values()), source.MAX_TEXT_BYTES, "unpacked bytes")
-        with source.parsing("an xlsx workbook"), warnings.catch_warnings(action="ignore"):
+        with source.parsing("an xlsx workbook"):
             rows = as_rows(_sheet_rows(path, sheet), decimal=decimal)
         return replace(rows, lengths=np.full(len(rows.lines), rows.cells.shape[1]))
     return split_rows(source.read_text(path, encoding), separator, decimal)
@@ -139,16 +140,19 @@ def read_rows(
 
 def split_rows(text: str, separator: str | None = None, decimal: str | None = None) -> Rows:
     """Split `text` into rows. Lines that begin with "# " are comments."""
-    # numpy.savetxt writes its header as a comment on the first line.
-    text = re.sub(r"\n# .*", "\n", text.removeprefix("# ") if text[2:3].isalpha() else "\n" + text)
-    offset = 0 if text[:1] != "\n" else 1
+    if "# " in text:
+        # numpy.savetxt writes its header as a comment on the first line.
+        text = re.sub(r"\A# (?=[^\W\d])|^# .*", "", text, flags=re.MULTILINE)
     separator = one_of(separator or _separator(text), "\t;|, ", "separator")
     if separator == " ":
-        text = re.sub(r" ?\n ?", "\n", re.sub(r"[ \t]{2,}|\t", " ", text)).strip(" ")
+        source.check_cells(text.count("\n"))
+        text = "\n".join(map(str.strip, re.sub(r"  +", " ", text.replace("\t", " ")).split("\n")))
     source.check_cells(text.count(separator) + text.count("\n"))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    open_quote = text.count('"') % 2 == 1
+    lines = io.StringIO(text)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=open_quote)
     try:
-        return as_rows(((reader.line_num - offset, row) for row in reader), separator, decimal)
+        return as_rows(((reader.line_num, row) for row in reader), separator, decimal)
     except csv.Error as error:
         raise ValueError(f"line {reader.line_num}: {error}; is a quote left open?") from None
 

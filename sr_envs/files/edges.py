@@ -29,14 +29,18 @@ TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no":
 def find_header(rows: Rows) -> int | None:
     """Return the row that heads an edge list, or None if `rows` is not one."""
     origins, targets = (set(COLUMNS[role].split()) for role in ("from", "to"))
-    for index, row in enumerate(rows.cells[:TOP_ROWS, :100].tolist()):
-        names = set(map(folded, row))
-        if names & origins and names & targets:
-            # A table may well have states called "source" and "target", or "i" and "j".
-            side = set(map(folded, rows.cells[index + 1 : TOP_ROWS, 0]))
-            roles = set(" ".join(COLUMNS.values()).split())
-            if not side & names & targets or (names <= roles and row[0] and side - names):
-                return index
+    roles = " ".join(COLUMNS.values()).split()
+    for index, row in enumerate(rows.cells[:TOP_ROWS, :TOP_ROWS].tolist()):
+        names = [folded(name) for name in row if name]
+        if origins.isdisjoint(names) or targets.isdisjoint(names):
+            continue
+        # A table may well have states called "source" and "target", or the letters a to z.
+        side, headings = rows.cells[index + 1 :, 0].tolist(), set(rows.cells[index])
+        labelled = sum(name in headings for name in set(side) - {""}) > len(side) / 2
+        square = len(side) == len(headings) and sum(x in roles for x in names) <= len(names) / 2
+        narrow = len(names) < np.count_nonzero(rows.cells[-1, :TOP_ROWS] != "") - 1
+        if not (labelled or square or narrow):
+            return index
     return None
 
 
@@ -46,9 +50,10 @@ def read_edges(rows: Rows, header: int, request: Request) -> MDP:
     names, body, options = rows.cells[header].tolist(), rows[header + 1 :], request.options
     if not len(body.lines):
         raise ValueError("the edge list has a header but no rows")
-    if (body.lengths == rows.lengths[header] + 1).all() and not names[-1] and body.cells[0, -1]:
-        names = ["", *names[:-1]]  # R's row names have no heading
     last = max(place for place, name in enumerate(names) if name)
+    one_more = (body.lengths == rows.lengths[header] + 1).all() and body.cells[0, last + 1]
+    if one_more and len(set(body.cells[:, 0])) == len(body.lines):
+        names, last = ["", *names[:-1]], last + 1  # R's row names have no heading
     body[:, last + 1 :].refuse(body.cells[:, last + 1 :] != "", "has no heading: too many cells")
     if rows.separator == " " and (short := body.lengths <= last).any():
         raise ValueError(f"line {body.lines[short.argmax()]} has too few cells")
@@ -60,7 +65,8 @@ def read_edges(rows: Rows, header: int, request: Request) -> MDP:
     ):
         raise ValueError(f"no column is headed probability or count: rename one of {unknown[:9]}")
     numeric = [role for role in (weight, "reward", "cost") if role in place]
-    values = dict(zip(numeric, body[:, [place[x] for x in numeric]].numbers().T, strict=True))
+    numbers = body[:, [place[role] for role in numeric]].numbers(counts=request.counts)
+    values = dict(zip(numeric, numbers.T, strict=True))
     probability = np.ones(len(body.lines))
     if weight:
         body[:, [place[weight]]].refuse(values[weight][:, None] < 0, "is a negative probability")
@@ -73,7 +79,8 @@ def read_edges(rows: Rows, header: int, request: Request) -> MDP:
 
     states, codes = number_names("state", column("from") + column("to"), options.get("labels"))
     state, next_state = np.split(codes, 2)
-    refuse_near_misses(states, state, next_state)
+    if "labels" not in options:
+        refuse_near_misses(states, state, next_state)
     options = {**options, "labels": states.given, "n_states": states.size}
     action: Array | int = 0
     if "action" in place:

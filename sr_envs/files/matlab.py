@@ -36,7 +36,8 @@ def read_matlab(path: PathLike, request: Request) -> MDP:
         raise ValueError("it is not a .mat file of version 6 or 7: save it with save(..., '-v7')")
     with source.parsing("a .mat file"):
         variables = dict(_variable(body) for kind, body in _unpacked(data[128:]) if kind == MATRIX)
-        fields = named_fields(variables)
+    fields = named_fields(variables)
+    with source.parsing("a .mat file"):
         for name, value in fields.items():
             if any(part is UNREADABLE for part in (value if isinstance(value, list) else [value])):
                 raise ValueError(f"its {name} is a struct, an object or complex")

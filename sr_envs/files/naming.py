@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import difflib
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from sr_envs.checks import Array
-from sr_envs.files.cells import factorise
+from sr_envs.files.cells import factorise, is_number
 from sr_envs.model.names import Names
 
 # Three zeros are left out, as 1.000 may be a thousand.
 _WHOLE_AS_FLOAT = re.compile(r"-?\d{1,15}(?:[.,](?:0|00|0{4,})|(?:[.,]\d+)?[eE][-+]\d\d?)")
+# No-break and ideographic spaces, and the full-width forms of ASCII.
+_PLAIN = {0xA0: 32, 0x202F: 32, 0x3000: 32, **{code + 0xFEE0: code for code in range(33, 127)}}
 
 
 def folded(name: str) -> str:
@@ -23,10 +26,10 @@ def folded(name: str) -> str:
 
 
 def as_label(cell: str) -> str:
-    """Return `cell`, with 1.0 as 1: programs write whole numbers both ways."""
+    """Return `cell` without what only looks alike: 1.0 is 1, and a no-break space is a space."""
     if _WHOLE_AS_FLOAT.fullmatch(cell) and (value := float(cell.replace(",", "."))) % 1 == 0:
         return str(int(value))
-    return cell
+    return cell if cell.isascii() else cell.translate(_PLAIN)
 
 
 def is_whole(label: str) -> bool:
@@ -66,7 +69,9 @@ def number_names(
     indices = order == list(map(str, range(len(order))))
     known = names = Names(kind, len(order), order)
     if given is not None:
-        listed = given if isinstance(given, str) else list(given)
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise ValueError(f"{kind} labels must be a list, not {given!r}")
+        listed = list(given)
         names = Names(kind, len(listed), listed)
         reorders = not indices and not set(order).isdisjoint(names.labels)
         known, names = (names, names) if reorders else (known, Names(kind, len(order), listed))
@@ -76,10 +81,24 @@ def number_names(
 
 
 def refuse_near_misses(states: Names, left: Array, entered: Array) -> None:
-    """Refuse `Rain` on one side and `rain` on the other, which would make two states of one."""
+    """Refuse a state that is only left or only entered, if it may be another one misspelt."""
     is_left, is_entered = (np.bincount(side, minlength=states.size) > 0 for side in (left, entered))
-    origins = {folded(states.label(s)): s for s in np.flatnonzero(is_left > is_entered).tolist()}
-    for end in map(states.label, np.flatnonzero(is_entered > is_left).tolist()):
-        if folded(end) and folded(end) in origins and not is_whole(end):
-            origin = states.label(origins[folded(end)])
-            raise ValueError(f"are {origin!r} and {end!r} one state? Spell them alike, or apart")
+    lone = [states.label(s) for s in np.flatnonzero(is_left != is_entered).tolist()]
+    if not (lone and states.given):
+        return
+    # R turns AA+ into AA. in a header only, so punctuation is suspect between two lone states.
+    origins = [states.label(s) for s in np.flatnonzero(is_left > is_entered).tolist()]
+    dotted = [name for name in lone if "." in name and not is_number(name)]
+    for suspects, others, fold in (
+        (lone, states.labels, lambda name: "".join(name.casefold().split()).rstrip(".\0")),
+        (dotted, origins, folded),
+    ):
+        alike = defaultdict(list)
+        for name in others:
+            alike[fold(name)].append(name)
+        for name in suspects:
+            if twins := [other for other in alike[fold(name)] if other != name]:
+                raise ValueError(
+                    f"are {name!r} and {twins[0]!r} one state? If they are two, list every state "
+                    "in labels="
+                )

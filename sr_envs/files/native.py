@@ -10,6 +10,7 @@ import numpy as np
 from sr_envs.archive import PathLike, read_archive, write_archive
 from sr_envs.checks import Array, frozen, number, one_of, whole
 from sr_envs.files.request import Request
+from sr_envs.files.source import parsing
 from sr_envs.model.grid import Grid
 from sr_envs.model.mdp import MDP
 from sr_envs.model.names import Names
@@ -29,7 +30,9 @@ def write(mdp: MDP, path: PathLike) -> None:
 
 def load(path: PathLike, request: Request) -> MDP:
     """Read what `write` saved, with the changes that the user's options ask for."""
-    mdp, options = from_parts(*read_archive(path, KIND, VERSION)), request.options
+    with parsing("a saved world"):
+        parts = read_archive(path, KIND, VERSION)
+    mdp, options = from_parts(*parts), request.options
     settings = ["reward_on", "step_cost"] + ([] if mdp.grid else ["labels", "action_labels"])
     physics = ["slip", "wind", "mask_walls"] if mdp.grid else []
     request.allow("a saved world", ["rewards", "start", "terminal", *settings, *physics])

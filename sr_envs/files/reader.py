@@ -69,7 +69,7 @@ def read(
     request = Request(counts, percent, columns, axes, options)
     try:
         return _read(Path(path), request, sheet, separator, decimal, encoding)
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise ValueError(f"{path}: {str(error).replace(f'{Path(path)} ', 'it ')}") from None
 
 

@@ -5,14 +5,17 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from sr_envs.checks import Array, one_of
 from sr_envs.model.mdp import MDP
 
+MAX_EMPTY_ROWS = 1_000_000
+"""The most rows of a sparse P beyond 100 for each entry: a few bytes may claim any shape."""
 AXES = {"state": 0, "action": 1, "next_state": 2, "s": 0, "a": 1, "s'": 2}
 
 
@@ -37,6 +40,10 @@ class Request:
         for name in [*asked, *self.options]:
             one_of(name, [*names, *flags.split()], f"option for {what}:")
 
+    def over(self, fields: dict[str, Any]) -> Request:
+        """Return this request with a file's `fields` as the options that it leaves unsaid."""
+        return replace(self, options=fields | self.options)
+
     def order(self, ndim: int) -> tuple[int, ...]:
         """Return the transposition that takes a table of `ndim` axes to (s, s') or (s, a, s')."""
         if self.columns and (self.axes or ndim != 2):
@@ -57,5 +64,7 @@ class Request:
     def build(self, P: Any, **settled: Any) -> MDP:
         """Build the world of `P`. What a reader has `settled` takes the place of the options."""
         self.allow("a table", keywords(MDP), "counts percent columns axes")
+        if sparse.issparse(P) and P.shape[0] > MAX_EMPTY_ROWS + 100 * P.nnz:
+            raise ValueError(f"P claims {P.shape[0]:,} rows, but hardly any has an entry")
         options = {**self.options, **settled}
         return MDP.from_counts(P, **options) if self.counts else MDP(P, **options)

@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import unicodedata
+import warnings
 import zipfile
 from collections.abc import Iterator
 
@@ -60,7 +61,9 @@ def zip_members(path: PathLike) -> dict[str, int]:
 def parsing(kind: str) -> Iterator[None]:
     """Turn the many errors that parsers raise on a damaged file into `ValueError`."""
     try:
-        yield
+        # Their warnings are about parts that we do not use, such as a workbook's styles.
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except MemoryError:
         raise
     except Exception as error:

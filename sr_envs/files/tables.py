@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
 
-from sr_envs.checks import Array
 from sr_envs.files.cells import TOP_ROWS, Rows, factorise, is_number
 from sr_envs.files.naming import as_label, folded, is_whole, number_names, refuse_near_misses
 from sr_envs.files.request import Request
@@ -20,7 +20,7 @@ HINT = "If this is an edge list, head its columns from, to, probability"
 def read_table(rows: Rows, request: Request) -> MDP:
     """Build the chain in a table. A state with a column but no row is terminal."""
     left, top, body = _take_labels(*_find_table(rows))
-    values = request.probabilities(body.numbers(blank=0.0), body.cells)
+    values = request.probabilities(body.numbers(0.0, request.counts), body.cells)
     if request.order(2) != (0, 1):
         left, top, values = top, left, values.T
     if top and folded(top[-1]) in MARGINS:
@@ -30,6 +30,9 @@ def read_table(rows: Rows, request: Request) -> MDP:
     if left and folded(left[-1]) in MARGINS and (left[-1] not in top if top else True):
         square = not top and len(values) == values.shape[1]
         left, values = (left, values) if square else (left[:-1], values[:-1])
+    by_case = {label.casefold(): label for label in left}
+    if len(by_case) == len(left) and sorted(by_case) == sorted(map(str.casefold, top)):
+        top = [by_case[label.casefold()] for label in top]
     if left and top and set(left).isdisjoint(top):
         if not (_counted(left) or _counted(top)):
             raise ValueError(f"the rows {left[:3]} and columns {top[:3]} share no label. {HINT}")
@@ -44,7 +47,8 @@ def read_table(rows: Rows, request: Request) -> MDP:
     first = top if set(left) < set(top) else left
     states, codes = number_names("state", first + left + top, request.options.get("labels"))
     row, column = np.split(codes[len(first) :], [len(left)])
-    refuse_near_misses(states, row, column)
+    if "labels" not in request.options:
+        refuse_near_misses(states, row, column)
     i, j = values.nonzero()
     P = sparse.coo_array((values[i, j], (row[i], column[j])), shape=(states.size, states.size))
     terminal = states.mask(request.options.get("terminal")) | ~np.isin(range(states.size), row)
@@ -56,8 +60,8 @@ def _find_table(rows: Rows) -> tuple[list[str], Rows]:
     filled = rows.cells != ""
     counts, extents = filled.sum(axis=1), filled.shape[1] - filled[:, ::-1].argmax(axis=1)
     leading = rows.cells[np.arange(len(counts)), filled.argmax(axis=1)]
-    notes = np.array([n == 1 and not is_number(x) for n, x in zip(counts, leading, strict=True)])
-    data = [i for i, row in enumerate(rows.cells[:TOP_ROWS]) if _is_data(row[row != ""])]
+    data = [i for i, row in enumerate(rows.cells[:TOP_ROWS]) if _is_data(row[row != ""].tolist())]
+    data = data or [i for i, row in enumerate(rows.cells[:TOP_ROWS]) if any(map(is_number, row))]
     if not data:
         raise ValueError(f"it holds no rows of numbers. {HINT}; separator= names the separator")
     margin, width = filled[data].argmax(axis=1).min(), extents[data].max()
@@ -70,7 +74,14 @@ def _find_table(rows: Rows) -> tuple[list[str], Rows]:
         and counts[i] >= max(2, width - margin - 1)
         and extents[i] <= rows.lengths[start]
     ]
-    kept = ~notes & (np.arange(len(notes)) >= (above[-1] if above else start))
+    # A first row with "n/a" in it is in words too, but its label stands in the row above.
+    while above[1:] and leading[above[-1]] in rows.cells[above[-2], 1:]:
+        above.pop()
+    kept = np.arange(len(counts)) >= (above[-1] if above else start)
+    for i in np.flatnonzero(kept & (counts == 1)):
+        # One cell of words is a note; with as many numbers as a row, it is a row badly split.
+        figures = len(re.findall(r"\b\d[\d.]*", leading[i]))
+        kept[i] = is_number(leading[i]) or figures >= max(2, width - margin - 1)
     used = filled[kept].any(axis=0)
     rows = rows[kept, used]
     body = rows[1:] if above or rows.lengths[0] == rows.lengths[-1] - 1 else rows
@@ -89,12 +100,12 @@ def _find_table(rows: Rows) -> tuple[list[str], Rows]:
     ), body
 
 
-def _is_data(cells: Array) -> bool:
-    if any(is_number(cell) and not is_whole(as_label(cell)) for cell in cells):
+def _is_data(cells: list[str]) -> bool:
+    """Tell whether a row's filled cells cannot be a header in words."""
+    numbers = [cell for cell in cells if is_number(cell)]
+    if len(set(numbers)) < len(numbers) or not all(is_whole(as_label(x)) for x in numbers):
         return True
-    return (len(cells) == 1 and is_number(cells[0])) or (
-        len(cells) > 1 and all(is_number(cell) or cell == "-" for cell in cells[1:])
-    )
+    return bool(numbers) and all(cell == "-" or is_number(cell) for cell in cells[1:])
 
 
 def _take_labels(header: list[str], body: Rows) -> tuple[list[str], list[str], Rows]:
@@ -103,16 +114,21 @@ def _take_labels(header: list[str], body: Rows) -> tuple[list[str], list[str], R
     height, width = body.cells.shape
     if not top and height > 1:
         first = list(map(as_label, body.cells[0]))
-        cornered = not is_number(first[0]) and _are_labels(first[1:], left)
-        cornered &= _are_labels(left[1:], first) and len(set(first)) == width
-        if cornered and (not set(first).isdisjoint(left[1:]) or _counted(first[1:])):
-            # In "a, 0, 1" over "b, 1, 0" the first row is a state's, unless the corner is empty.
-            cornered = not first[0] or height == width or any(map(is_number, left))
-        else:
-            cornered = False
+        # A header of numbers: from, 0, 1. But "a, 0, 1" over "b, 1, 0" is a state's row.
+        cornered = (
+            not is_number(first[0])
+            and len(set(first)) == width
+            and _are_labels(first[1:], left)
+            and _are_labels(left[1:], first)
+            and (_counted(first[1:]) or not set(first).isdisjoint(left[1:]))
+            and (not first[0] or height == width or any(map(is_number, left)))
+        )
         if cornered or (height == width + 1 and _ascending(first)):
             top, left, body, height = first, left[1:], body[1:], height - 1
-    if not _are_labels(left, top):
+    if any(x and x in top and not is_number(x) for x in left):
+        body[:, :1].refuse(body.cells[:, :1] == "", "stands where the row's label should")
+        has_left = True
+    elif not _are_labels(left, top):
         has_left = False
     elif not all(map(is_number, left)):
         has_left = True
