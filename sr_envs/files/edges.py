@@ -85,6 +85,12 @@ def read_edges(rows: Rows, header: int, request: Request) -> MDP:
     action: Array | int = 0
     if "action" in place:
         actions, action = number_names("action", column("action"), options.get("action_labels"))
+        spellings = {name.casefold().rstrip(".") for name in actions.labels}
+        if len(spellings) < actions.size and "action_labels" not in options:
+            raise ValueError(
+                f"is one of the actions {actions.labels[:20]} spelt in two ways? If not, list them "
+                "in action_labels="
+            )
         options.update(action_labels=actions.given, n_actions=actions.size)
     if "terminated" in place:
         words, codes = factorise([as_label(cell).lower() for cell in column("terminated")])

@@ -70,7 +70,7 @@ def read(
     try:
         return _read(Path(path), request, sheet, separator, decimal, encoding)
     except (ValueError, OverflowError) as error:
-        raise ValueError(f"{path}: {str(error).replace(f'{Path(path)} ', 'it ')}") from None
+        raise ValueError(f"{path}: {str(error).replace(f': {Path(path)} ', ': it ')}") from None
 
 
 def _read(

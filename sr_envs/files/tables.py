@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from sr_envs.checks import Array
 from sr_envs.files.cells import TOP_ROWS, Rows, factorise, is_number
 from sr_envs.files.naming import as_label, folded, is_whole, number_names, refuse_near_misses
 from sr_envs.files.request import Request
@@ -23,20 +24,21 @@ def read_table(rows: Rows, request: Request) -> MDP:
     values = request.probabilities(body.numbers(0.0, request.counts), body.cells)
     if request.order(2) != (0, 1):
         left, top, values = top, left, values.T
-    if top and folded(top[-1]) in MARGINS:
-        totals = values[:, -1]
-        if np.allclose(values[:, :-1].sum(axis=1), totals, rtol=0.02):
-            top, values = top[:-1], values[:, :-1]
-    if left and folded(left[-1]) in MARGINS and (left[-1] not in top if top else True):
-        square = not top and len(values) == values.shape[1]
-        left, values = (left, values) if square else (left[:-1], values[:-1])
+    listed = "labels" in request.options
+    left, top, values = _without_margins(left, top, values, request.counts and not listed)
     by_case = {label.casefold(): label for label in left}
     if len(by_case) == len(left) and sorted(by_case) == sorted(map(str.casefold, top)):
         top = [by_case[label.casefold()] for label in top]
-    if left and top and set(left).isdisjoint(top):
-        if not (_counted(left) or _counted(top)):
+    numbered = _counted(left) or _counted(top)
+    if left and top and set(left).isdisjoint(top) and not all(map(is_whole, left + top)):
+        if not numbered:
             raise ValueError(f"the rows {left[:3]} and columns {top[:3]} share no label. {HINT}")
         left, top = ([], top) if _counted(left) else (left, [])
+    elif numbered and len(left) == len(top) and set(left) != set(top) and not listed:
+        raise ValueError(
+            f"the rows are {left[:3]} and the columns {top[:3]}. If one side only numbers the "
+            "lines, delete it; to align the two by label, list every state in labels="
+        )
     if not (left and top):
         if len(values) != values.shape[1]:
             raise ValueError(
@@ -47,12 +49,30 @@ def read_table(rows: Rows, request: Request) -> MDP:
     first = top if set(left) < set(top) else left
     states, codes = number_names("state", first + left + top, request.options.get("labels"))
     row, column = np.split(codes[len(first) :], [len(left)])
-    if "labels" not in request.options:
+    if not listed:
         refuse_near_misses(states, row, column)
     i, j = values.nonzero()
     P = sparse.coo_array((values[i, j], (row[i], column[j])), shape=(states.size, states.size))
     terminal = states.mask(request.options.get("terminal")) | ~np.isin(range(states.size), row)
     return request.build(P, labels=states.given, terminal=terminal)
+
+
+def _without_margins(
+    left: list[str], top: list[str], values: Array, suspicious: bool
+) -> tuple[list[str], list[str], Array]:
+    """Drop a last row and column of totals. Among counts, no row's sum would give them away."""
+    sums = values[:, :-1].sum(axis=1)
+    if top and folded(top[-1]) in MARGINS and np.allclose(sums, values[:, -1], rtol=0.02):
+        top, values = top[:-1], values[:, :-1]
+    elif suspicious and len(top) > 3 and np.array_equal(sums, values[:, -1]):
+        raise ValueError(
+            f"the column {top[-1]!r} is the sum of the others. Call it Total; or, if it is a "
+            "state, list every state in labels="
+        )
+    is_state = left and (left[-1] in top if top else len(values) == values.shape[1])
+    if left and folded(left[-1]) in MARGINS and not is_state:
+        left, values = left[:-1], values[:-1]
+    return left, top, values
 
 
 def _find_table(rows: Rows) -> tuple[list[str], Rows]:
@@ -95,9 +115,9 @@ def _find_table(rows: Rows) -> tuple[list[str], Rows]:
         return [], body
     header = rows.cells[0].tolist()
     # R leaves out the corner cell, and so does any table that is laid out with spaces.
-    return (
-        ["", *header[:-1]] if rows.lengths[0] < body.lengths[0] and not header[-1] else header
-    ), body
+    if rows.lengths[0] < body.lengths[0] and not header[-1]:
+        header = ["", *header[:-1]]
+    return header, body
 
 
 def _is_data(cells: list[str]) -> bool:

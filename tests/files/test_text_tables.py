@@ -165,6 +165,7 @@ def test_an_empty_row_of_counts_is_terminal(load):
         (".5 .5 0\n.5 .5\n0 0 1", "line 2 has 2 cells"),
         (",a,b,c\na,1,0,0\nb;0;1;0\nc,0,0,1", "line 3 has 1 cells"),
         (',a,b\na,1,0\n"b,0,1\n', "quote"),
+        (",1,2\n0,.5,.5\n1,0,1", "only numbers the lines"),
         (",x,y\na,1,0\nb,0,1", "share no label"),
         (",rain,sun\nRain,.5,.5\nsun,0,1\nfog,0,1", "'Rain' and 'rain' one state"),
         (",A.,B\nA+,.5,.5\nB,0,1", r"'A\.' and 'A\+' one state"),
@@ -183,6 +184,12 @@ def test_options_settle_what_a_file_leaves_open(load):
             load(text, counts=True)
         assert load(text, counts=True, decimal=",").P[0, 0] == 0.75
         assert load(text, counts=True, decimal=".").P[0, 0] == pytest.approx(1.2 / 401.2)
+    shifted = load(",1,2\n0,.5,.5\n1,0,1", labels=[0, 1, 2])
+    assert shifted.P.tolist() == [[0, 0.5, 0.5], [0, 0, 1], [0, 0, 0]]
+    totals = ",a,b,c,Summe\na,1,1,0,2\nb,0,3,1,4\nc,0,0,5,5"
+    with pytest.raises(ValueError, match="'Summe' is the sum"):
+        load(totals, counts=True)
+    assert load(totals, counts=True, labels=[*"abc", "Summe"]).P[0, 3] == 0.5
     assert load("0,5 0,5\n0,0 1,0", separator=" ").P[0, 1] == 0.5
     assert load("é,b\n1,0\n0,1".encode("cp1252"), encoding="cp1252").labels == ("é", "b")
 
@@ -290,6 +297,7 @@ def test_logs_weights_costs_and_endings_in_edge_lists(load):
         ("from,to,p,rewrad\na,b,1,3", "'rewrad' meant as 'reward'"),
         ("from,to,chance\na,b,1", "rename one of \\['chance'\\]"),
         ("from,to,p,prob\na,b,1,1", "both give"),
+        ("from,a,to\nx,go,y\ny,Go,x", "spelt in two ways"),
         ("from,to,p,done\na,b,1,2", "neither true nor false"),
         ("from,to,p\nHome,work,1\nwork,home,1\nhome,work,1", "'Home' and 'home' one state"),
         ("0,1,.5\n0,0,.5\n1,0,.5\n1,1,.5", "head its columns"),
