@@ -7,6 +7,7 @@ import hashlib
 import json
 import math
 import os
+import tokenize
 import uuid
 import zipfile
 import zlib
@@ -89,6 +90,7 @@ def read_npz(path: PathLike) -> dict[str, Array]:
         except (
             zipfile.BadZipFile,
             zlib.error,
+            tokenize.TokenError,
             EOFError,
             OSError,
             RuntimeError,

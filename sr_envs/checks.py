@@ -7,6 +7,7 @@ import difflib
 import inspect
 import math
 import numbers
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -45,7 +46,7 @@ def float_array(values: Any, name: str) -> Array:
 
 def number(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
     """Return `value` as a finite float in [low, high]."""
-    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+    if not isinstance(value, numbers.Real) or not abs(value) < sys.float_info.max:  # type: ignore[operator]
         raise ValueError(f"{name} must be a finite number, not {value!r}")
     if not low <= float(value) <= high:
         bounds = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"

@@ -182,9 +182,10 @@ def _likely_cause(listing: Listing, sums: Array, index: int) -> str:
     filled = sums[sums > 0]
     arrivals = listing.next_state * np.int64(listing.n_actions) + listing.pair % listing.n_actions
     if np.allclose(np.bincount(arrivals, listing.probability, len(sums)), 1, atol=0.02):
+        option = "columns=True" if listing.n_actions == 1 else "axes="
         return (
-            ". Its columns sum to 1, but rows are where you are: transpose it, or read the file "
-            "with columns=True"
+            f". Its columns sum to 1, but rows are where you are: transpose it, or read the file "
+            f"with {option}"
         )
     if sums[index] == 0:
         return ". Name a state with no way out in terminal=, or such an action in action_mask="

@@ -1,0 +1,454 @@
+"""The one public surface of every agent."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import math
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from sr_agents.engine import core as questions
+from sr_agents.engine import saving
+from sr_agents.engine.batched import BatchedDriver
+from sr_agents.engine.core import Core
+from sr_agents.engine.fused import NEVER, Plan
+from sr_agents.engine.learner import Learner
+from sr_agents.engine.link import Link
+from sr_agents.engine.parameters import UNSET, checked, stored
+from sr_agents.engine.policy import Policy
+from sr_agents.engine.recorded import Recorded
+from sr_agents.engine.rule import Rule, Task
+from sr_agents.engine.stepped import Driver
+from sr_agents.engine.training import Stretches, train
+from sr_envs import MDP
+from sr_envs.archive import PathLike, read_archive, write_archive
+from sr_envs.checks import Array, finite_array, one_of, whole
+from sr_envs.compiled.part import Part, fields
+from sr_envs.model.rewards import read_rewards
+
+AGENTS: dict[str, type[Agent]] = {}
+"""Every agent class by name, users' own included once they are defined."""
+
+
+class Agent:
+    """A learning rule in an environment with discrete spaces.
+
+    Parameters
+    ----------
+    env : Gymnasium environment or vector environment
+    gamma : float
+        The discount. 1 is for worlds whose episodes end.
+    epsilon, beta : float, optional
+        ε-greedy choices, by default with ε = 0.1, or softmax at inverse temperature `beta`.
+    repeat_bias : float
+        Added, under softmax, to the logit of the action last taken in the same state.
+    seed : int, optional
+        Decides the whole run: the environment's first reset, the choices and the rule.
+    reward_on : "departure" or "arrival", optional
+        How to read a told vector of rewards in a foreign environment.
+    **parameters
+        Those of the agent's rule. All are attributes afterwards, and numeric ones can be set.
+    """
+
+    rule: ClassVar[Callable[..., Rule]]
+    """Makes the rule from a `Task` and the parameters. A subclass need set nothing else."""
+
+    def __init_subclass__(cls) -> None:
+        AGENTS[cls.__name__] = cls
+
+    def __init__(
+        self,
+        env: Any,
+        gamma: float = 0.95,
+        *,
+        epsilon: float | None = None,
+        beta: float | None = None,
+        repeat_bias: float = 0.0,
+        seed: int | None = None,
+        reward_on: str | None = None,
+        **parameters: Any,
+    ) -> None:
+        link = Link(env)
+        defaults = self.defaults()
+        for name in parameters:
+            one_of(name, defaults, f"parameter of {type(self).__name__}")
+        shared = dict(gamma=gamma, epsilon=epsilon, beta=beta, repeat_bias=repeat_bias)
+        values = checked(defaults | shared | parameters)
+        own = {name: stored(name, value) for name, value in values.items()}
+        seed = None if seed is None else whole(seed, "seed", 0, math.inf)
+        streams = np.random.SeedSequence(seed).spawn(3)
+        choices, rule_stream, self._predictions = map(np.random.default_rng, streams)
+        allowed = np.ones((link.observations.size, link.actions.size), bool)
+        policy = Policy(allowed, *map(own.pop, ("epsilon", "beta", "repeat_bias")))
+        task = Task(policy, own.pop("gamma"), rule_stream)
+        self._learner = Learner(Core(type(self).rule(task, **own), choices), link)
+        self._driver = (
+            BatchedDriver(self._recorded, seed) if link.is_vector else Driver(self._learner, seed)
+        )
+        self._tie_breaker = int(self._predictions.integers(2**31))
+        self.seed, self.reward_on = seed, reward_on
+        if reward_on is not None:
+            self._timing(reward_on)
+        vars(self).update(values, parameters=values)
+
+    parameters: dict[str, Any]
+
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        """Return every parameter that this kind of agent takes, with its default."""
+        shared = inspect.signature(Agent.__init__).parameters
+        own = list(inspect.signature(cls.rule).parameters.values())[1:]
+        every = [*(shared[name] for name in ("gamma", "epsilon", "beta", "repeat_bias")), *own]
+        return {
+            p.name: None if p.default is p.empty or p.default is UNSET else p.default for p in every
+        }
+
+    @property
+    def env(self) -> Any:
+        """The environment."""
+        return self._learner.link.env
+
+    def learn(
+        self,
+        total_timesteps: int | None = None,
+        callback: Callable[[Self], Any] | None = None,
+        progress_bar: bool = False,
+        *,
+        callback_every: int = 1000,
+        episodes: int | None = None,
+        start: Any = None,
+        episode_steps: int | None = None,
+    ) -> Self:
+        """Act and learn for `total_timesteps` more steps, or `episodes` more episodes.
+
+        An episode left unfinished goes on at the next call, if the environment is ours and nobody
+        else has used it. Ctrl-C stops within moments and leaves the agent usable.
+
+        Parameters
+        ----------
+        callback : function of the agent, optional
+            Called each `callback_every` steps. Returning False stops the learning.
+        start : state, optional
+            Start an episode here at once, and each later one too. For our environments.
+        episode_steps : int, optional
+            Cut episodes at this length.
+        """
+        core, link = self._learner.core, self._learner.link
+        if total_timesteps is None and episodes is None:
+            raise ValueError("learn needs total_timesteps or episodes")
+        if start is not None and self._learner.mdp is None:
+            raise ValueError("only sr_envs environments can start in a chosen state")
+        if not (callback is None or callable(callback)):
+            raise ValueError(f"callback must be a function of the agent, not {callback!r}")
+        steps = NEVER if total_timesteps is None else whole(total_timesteps, "total_timesteps")
+        plan = Plan(
+            core.steps + steps,
+            NEVER if episodes is None else core.episodes + whole(episodes, "episodes"),
+            -1 if start is None else link.states.index(start),
+            NEVER if episode_steps is None else whole(episode_steps, "episode_steps", 1),
+        )
+        every = whole(callback_every, "callback_every", 1)
+        train(self._driver, plan, callback and (lambda: callback(self)), every, progress_bar)
+        return self
+
+    def act(self, obs: Any, mask: Any = None) -> Any:
+        """Choose an action, exploring. Without `mask`, the state's last known mask holds."""
+        return self._learner.act(obs, mask)
+
+    def update(
+        self,
+        obs: Any,
+        action: Any,
+        reward: float,
+        next_obs: Any,
+        terminated: bool,
+        truncated: bool,
+        next_mask: Any = None,
+    ) -> None:
+        """Learn from one step. One that does not follow from the last starts a new episode."""
+        self._learner.update(obs, action, reward, next_obs, terminated, truncated, next_mask)
+
+    def watch(self, transitions: Iterable[tuple[Any, ...]]) -> Array:
+        """Learn from recorded steps, and return the log-probability that the agent gave each action.
+
+        Each step is `(obs, action, reward, next_obs, terminated, truncated)`.
+        """
+        link, rows = self._learner.link, [tuple(row) for row in transitions]
+        if any(len(row) != 6 for row in rows):
+            raise ValueError("a step is (obs, action, reward, next_obs, terminated, truncated)")
+        self._learner.follow()
+        s, a, s_next = (
+            np.array([numbering.number(row[column]) for row in rows], np.int64)
+            for column, numbering in (
+                (0, link.observations),
+                (1, link.actions),
+                (3, link.observations),
+            )
+        )
+        r = finite_array([row[2] for row in rows], "the rewards")
+        ends = np.array([row[4:] for row in rows], bool).reshape(-1, 2)
+        flags = self._recorded.flags(s, s_next, *ends.T)
+        self._recorded.record.fill(s, a, r, s_next, flags, np.ones(len(s)))
+        with Stretches() as stretches:
+            first = 0
+            while first < len(s):
+                self._recorded.play(first, first := min(first + stretches.next(), len(s)))
+        return self._recorded.record.log_probability
+
+    def rest(self, n_replays: int) -> Self:
+        """Replay `n_replays` remembered steps, offline."""
+        left = whole(n_replays, "n_replays")
+        if not self._rule.can_rest:
+            raise ValueError(f"{type(self).__name__} does not replay")
+        self._learner.follow()
+        self._learner.rest(0)
+        with Stretches() as stretches:
+            while left:
+                self._learner.rest(count := min(left, stretches.next()))
+                left -= count
+        return self
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+    ) -> tuple[Any, None]:
+        """Return `(action, None)` for one observation or a batch, as Stable-Baselines3 does.
+
+        Predicting changes nothing about later learning. Deterministic ties break by an order that
+        is random for each seed and state, and the same at every call.
+        """
+        link = self._learner.link
+        if self._learner.mdp and (isinstance(observation, str) or type(observation) is tuple):
+            observation = link.states.index(observation)
+        states = link.observations.numbers(observation)
+        if deterministic:
+            Q = self._ask(questions.ACTION_VALUES, states)
+            p = Q == Q.max(axis=1, keepdims=True)
+            uniform = np.sin(states.ravel() + float(self._tie_breaker)) * 1e6 % 1
+        else:
+            p = self._ask(questions.PROBABILITIES, states)
+            uniform = self._predictions.random(states.size)
+        cumulative = p.cumsum(axis=1)
+        actions = (cumulative > uniform[:, None] * cumulative[:, -1:]).argmax(axis=1)
+        return link.actions.members(actions.reshape(states.shape)[()]), None
+
+    @property
+    def V(self) -> Array:
+        """The (S,) state values."""
+        V = self._table("V")
+        return self._ask(questions.STATE_VALUE)[:, 0] if V is None else V
+
+    @property
+    def Q(self) -> Array:
+        """The (S, A) action values; minus infinity where an action is masked."""
+        Q = self._table("Q")
+        return self._ask(questions.ACTION_VALUES) if Q is None else Q
+
+    @property
+    def M(self) -> Array:
+        """A copy of the (S, S) successor matrix; rows are where you are."""
+        return self._required("M")
+
+    @property
+    def r_bar(self) -> Array:
+        """The (S,) expected reward of a step from each state, so that `V == M @ r_bar`."""
+        return self._required("r_bar")
+
+    @property
+    def policy(self) -> Array:
+        """The (S, A) probabilities with which the agent acts, exploration included."""
+        return self._ask(questions.PROBABILITIES)
+
+    @property
+    def greedy_policy(self) -> Array:
+        """The (S, A) probabilities of acting greedily; actions that tie share alike."""
+        Q = self._ask(questions.ACTION_VALUES)
+        best = Q == Q.max(axis=1, keepdims=True)
+        return best / best.sum(axis=1, keepdims=True)
+
+    @property
+    def num_timesteps(self) -> int:
+        """The number of steps learnt from."""
+        return self._learner.core.steps
+
+    @property
+    def episode_returns(self) -> Array:
+        """The undiscounted return of each finished episode."""
+        return self._learner.core.returns[: self._learner.core.episodes].copy()
+
+    @property
+    def episode_lengths(self) -> Array:
+        """The number of steps of each finished episode."""
+        return self._learner.core.lengths[: self._learner.core.episodes].copy()
+
+    @property
+    def can_be_told(self) -> bool:
+        """Whether `set_rewards` is of any use to this agent."""
+        return self._rule.can_be_told
+
+    def set_rewards(self, rewards: Any, reward_on: str | None = None) -> None:
+        """Tell the agent of new rewards. They stand until experience contradicts them.
+
+        The environment is not changed: `sr_envs.set_rewards` does that. `rewards` takes any form
+        that `MDP` takes, or is an `MDP`. A foreign environment needs `reward_on` for a vector.
+        """
+        learner, link = self._learner, self._learner.link
+        if not self.can_be_told:
+            raise ValueError(
+                f"{type(self).__name__} cannot use told rewards: it caches values, and must "
+                f"experience a change. Change the world with sr_envs.set_rewards and learn on"
+            )
+        learner.follow()
+        world = learner.mdp
+        if isinstance(rewards, MDP):
+            if rewards.action_mask.shape != learner.core.task.allowed.shape:
+                raise ValueError(f"{rewards} has other states or actions than the agent's world")
+            world, rewards, reward_on = rewards, rewards.payments, reward_on or rewards.reward_on
+        given = read_rewards(rewards, link.states, link.action_names)
+        learner.desk.told.load(
+            given, self._timing(reward_on) if given.per == "state" else "", world
+        )
+        self._rule.check_told(learner.desk.told)
+        learner.tell()
+
+    def values_for(self, rewards: Any, reward_on: str | None = None) -> Array:
+        """Return what V would be after `set_rewards(rewards)`, and change nothing."""
+        self._learner.follow()
+        link = self._learner.link
+        # Telling never touches a successor matrix, so the copy can share it.
+        shared = [link, link.base, self._learner.stage, self._learner.masks, self._driver]
+        shared += [getattr(part, name) for _, part, name in fields(self._rule) if name == "M"]
+        asked = copy.deepcopy(self, {id(item): item for item in shared})
+        asked.set_rewards(rewards, reward_on)
+        return asked.V
+
+    def set_parameters(self, **values: Any) -> None:
+        """Change numeric parameters in mid-run. Assigning to the attribute does the same."""
+        for name in values:
+            one_of(name, self.parameters, f"parameter of {type(self).__name__}")
+        # The two ways to explore exclude each other.
+        switch = {b: None for a, b in _EXPLORATION if values.get(a) is not None}
+        merged = checked(self.parameters | switch | values)
+        changes = {name: stored(name, merged[name]) for name in [*values, "epsilon", "beta"]}
+        for name in changes:
+            if name not in self._holders:
+                raise ValueError(f"{name} is fixed when the agent is made")
+        for name, value in changes.items():
+            for part, field in self._holders[name]:
+                setattr(part, field, value)
+        vars(self).update(merged, parameters=merged)
+
+    def save(self, path: PathLike) -> None:
+        """Write the agent, its place in the episode and the state of our environment, atomically."""
+        numbers, arrays = saving.tables(self._learner.core)
+        arrays = {f"agent.{name}": array for name, array in arrays.items()}
+        place, world = saving.place(self._driver)
+        header = {
+            "agent": type(self).__name__,
+            "shape": self._learner.core.task.allowed.shape,
+            "parameters": saving.packed(self.parameters, "parameter", arrays),
+            "options": {"seed": self.seed, "reward_on": self.reward_on},
+            "numbers": numbers,
+            "predictions": [self._tie_breaker, self._predictions.bit_generator.state],
+            "seed_unused": self._driver.seed is not None,
+            "rewards_altered": self._learner.rewards_altered,
+            "place": place,
+        }
+        write_archive(path, "agent", saving.VERSION, header, arrays | world)
+
+    @property
+    def _rule(self) -> Rule:
+        return self._learner.core.rule
+
+    @cached_property
+    def _recorded(self) -> Recorded:
+        return Recorded(self._learner)
+
+    @cached_property
+    def _holders(self) -> dict[str, list[tuple[Part, str]]]:
+        """The parts, and their fields, that hold each numeric parameter."""
+        holders: dict[str, list[tuple[Part, str]]] = {}
+        for _, part, name in fields(self._learner.core):
+            if name in self.parameters and type(getattr(part, name)) in (int, float):
+                holders.setdefault(name, []).append((part, name))
+        return holders
+
+    def _ask(self, question: int, states: Array | None = None) -> Array:
+        self._learner.follow()
+        return self._learner.ask(question, states)
+
+    def _table(self, name: str) -> Array | None:
+        self._learner.follow()
+        return self._rule.table(name)
+
+    def _required(self, name: str) -> Array:
+        if (table := self._table(name)) is None:
+            raise AttributeError(f"{type(self).__name__} keeps no {name}")
+        return table
+
+    def _timing(self, reward_on: str | None) -> str:
+        mdp = self._learner.mdp
+        timing = reward_on or self.reward_on or (mdp and mdp.reward_on)
+        if not timing:
+            raise ValueError(
+                "in a foreign environment a reward per state is ambiguous: give "
+                "reward_on='arrival' or reward_on='departure', or an (S, A) table"
+            )
+        return one_of(timing, ("departure", "arrival"), "reward_on")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self).get("parameters", ()):
+            self.set_parameters(**{name: value})
+        else:
+            super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        simple = {k: v for k, v in self.parameters.items() if isinstance(v, int | float | str)}
+        settings = ", ".join(f"{name}={value!r}" for name, value in simple.items())
+        return f"<{type(self).__name__}({settings}) after {self.num_timesteps:,} steps>"
+
+
+_EXPLORATION = ("epsilon", "beta"), ("beta", "epsilon")
+
+
+def load(path: PathLike, env: Any, **functions: Any) -> Agent:
+    """Read a saved agent into `env`.
+
+    If `env` plays the world that the agent was saved in, as it was made or as it stood then, it
+    is put back in its saved state and the run goes on exactly. Any other world of the same size is
+    left as it is. A function among the agent's parameters is not saved: give it again by name.
+    """
+    header, arrays = read_archive(path, "agent", saving.VERSION)
+    kind = AGENTS[one_of(header["agent"], AGENTS, "agent (import its module before loading)")]
+    link = Link(env)
+    if header["shape"] != (shape := [link.observations.size, link.actions.size]):
+        raise ValueError(
+            f"{path} holds an agent for {header['shape'][0]} states and {header['shape'][1]} "
+            f"actions, and this environment has {shape[0]} states and {shape[1]} actions"
+        )
+    parameters = saving.unpacked(header["parameters"], arrays, functions)
+    agent = kind(env, **parameters, **header["options"])
+    learner = agent._learner
+    tables = {name[6:]: array for name, array in arrays.items() if name.startswith("agent.")}
+    saving.return_to(agent._driver, header["place"], arrays)
+    learner.rewards_altered |= header["rewards_altered"]
+    learner.follow()
+    saving.restore(learner.core, header["numbers"], tables)
+    learner.remember_masks()
+    if learner.mdp is not None and not saving.is_saved_world(learner.mdp, header["place"]):
+        learner.mdp = None
+        learner.follow()
+    agent._tie_breaker, agent._predictions.bit_generator.state = header["predictions"]
+    if not header["seed_unused"] and not agent._driver.left_at:
+        # The first seed would replay the first episodes, and none would not be repeatable.
+        agent._driver.seed = None if agent.seed is None else agent.seed + agent.num_timesteps
+    elif not header["seed_unused"]:
+        agent._driver.seed = None
+    return agent

@@ -1,0 +1,161 @@
+"""The checked way into a core: raw observations in, numbers to the kernels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sr_agents.engine import core as kernels
+from sr_agents.engine.core import Core, Desk, Kernel, make_step, without_kernels
+from sr_agents.engine.link import Link
+from sr_agents.engine.told import OUTCOME, dependence
+from sr_envs import MDP
+from sr_envs.checks import Array, number
+from sr_envs.simulator import ENTERED, TERMINATED, TRUNCATED
+
+INFINITY = math.inf
+
+
+class Learner:
+    """A core, kept in step with the world of its environment.
+
+    `act` and `update` are called millions of times, so plain ints and unchanged masks pass with a
+    comparison or two, and everything else takes the slower, general checks.
+    """
+
+    choose = Kernel(kernels.choose, "core", "i8")
+    try_step = Kernel(kernels.learn, "core", "i8", "i8", "f8", "i8", "i8")
+    close_episode = Kernel(kernels.close_episode, "core")
+    rest = Kernel(kernels.rest, "core", "i8")
+    tell = Kernel(kernels.tell, "desk")
+    answer = Kernel(kernels.answer, "desk", "i8")
+
+    def __init__(self, core: Core, link: Link) -> None:
+        self.core, self.desk, self.link, self.base = core, Desk(core), link, link.base
+        self.plain_states, self.plain_actions = link.observations.plain, link.actions.plain
+        self.stage: Any = None
+        self.mdp: MDP | None = None
+        self.rewards_altered = link.is_vector and not link.bare
+        self.remember_masks()
+        self.show(link.world())
+        self.follow()
+
+    def follow(self) -> None:
+        """Catch up with any change of the world."""
+        if self.base is not None:
+            self.stage = self.base.stage
+        if (mdp := self.link.world()) is not self.mdp:
+            self.show(mdp)
+
+    def show(self, mdp: MDP | None) -> None:
+        """Take `mdp`'s masks and the shape of its rewards. Rules learn the rest by visiting."""
+        task = self.core.task
+        task.pays = OUTCOME
+        if mdp is not None:
+            if not self.rewards_altered:
+                task.pays = dependence(mdp.payments, mdp.reward_on)
+            if self.mdp is None or mdp.action_mask is not self.mdp.action_mask:
+                task.allowed[:] = mdp.action_mask
+                self.remember_masks()
+        self.core.rule.world_changed(mdp)
+        self.mdp = mdp
+
+    def remember_masks(self) -> None:
+        """Keep each state's mask as bytes, for a quick comparison with the one handed in."""
+        allowed = self.core.task.allowed
+        self.masks = [allowed[0].tobytes()] * len(allowed)
+        for s in np.flatnonzero((allowed != allowed[0]).any(axis=1)).tolist():
+            self.masks[s] = allowed[s].tobytes()
+
+    def act(self, obs: Any, mask: Any) -> Any:
+        """Choose an action."""
+        if type(obs) is not int or not 0 <= obs < self.plain_states:
+            obs = self.link.observations.number(obs)
+        if self.base is not None and self.base.stage is not self.stage:
+            self.follow()
+        if mask is None or (type(mask) is np.ndarray and mask.tobytes() == self.masks[obs]):
+            action = self.choose(obs)
+        else:
+            action = self._under(obs, mask, self.choose, obs)
+        return action if self.plain_actions else self.link.actions.members(action)
+
+    def update(
+        self, s: Any, a: Any, r: Any, s_next: Any, terminated: Any, truncated: Any, mask: Any
+    ) -> None:
+        """Learn from one step."""
+        if type(s) is not int or not 0 <= s < self.plain_states:
+            s = self.link.observations.number(s)
+        if type(s_next) is not int or not 0 <= s_next < self.plain_states:
+            s_next = self.link.observations.number(s_next)
+        if type(a) is not int or not 0 <= a < self.plain_actions:
+            a = self.link.actions.number(a)
+        if type(r) is not float or not -INFINITY < r < INFINITY:
+            r = number(r.item() if isinstance(r, np.ndarray | np.generic) else r, "reward")
+        if (base := self.base) is not None:
+            # A change scheduled for just after this step has no bearing on it.
+            if base.stage is not self.stage and base.changed_after != base.steps:
+                self.follow()
+            if r != base.last_step[1] and s_next == base.last_step[0]:
+                self._note_altered_reward(r, base.last_step[1])
+        flags = int(self.endings(s, s_next)) if terminated else TRUNCATED if truncated else 0
+        if mask is None or (type(mask) is np.ndarray and mask.tobytes() == self.masks[s_next]):
+            if not self.try_step(s, a, r, s_next, flags):
+                self.take(s, a, r, s_next, flags)
+        elif terminated:
+            self.take(s, a, r, s_next, flags)
+        else:
+            self._under(s_next, mask, self.take, s, a, r, s_next, flags)
+
+    def take(self, s: int, a: int, r: float, s_next: int, flags: int) -> None:
+        """Learn from a checked step, making room for it first."""
+        self.core.prepare(make_step(s, a, r, s_next, flags))
+        if not self.try_step(s, a, r, s_next, flags):
+            raise RuntimeError("the rule is still not ready for a step after prepare")
+
+    def endings(self, s: Any, s_next: Any) -> Any:
+        """Return the flags of terminated steps, one or many."""
+        if self.mdp is None or self.mdp.reward_on == "departure":
+            return TERMINATED
+        enters = self.mdp.terminal[s_next]
+        if self.link.is_vector and not self.mdp.transitions.ends.any():
+            enters = True  # Each copy's goal may have moved on its own schedule.
+        return TERMINATED + ENTERED * (enters & (s != s_next))
+
+    def ask(self, question: int, states: Array | None = None) -> Array:
+        """Return V, Q or action probabilities for `states`, or for all, and disturb nothing."""
+        task, desk = self.core.task, self.desk
+        desk.states = np.arange(task.n_states, dtype=np.int64) if states is None else states.ravel()
+        width = 1 if question == kernels.STATE_VALUE else task.n_actions
+        desk.answers = np.empty((len(desk.states), width))
+        self.answer(question)
+        return desk.answers
+
+    def set_mask(self, s: int, mask: Any) -> None:
+        """Check a state's mask, and enter it."""
+        allowed, row = self.core.task.allowed, np.asarray(mask)
+        if row.shape != allowed[s].shape or not {*row.tolist()} <= {0, 1}:
+            raise ValueError(f"a mask needs {allowed.shape[1]} entries of 0 or 1, not {mask!r}")
+        if not row.any():
+            raise ValueError(f"the mask of state {s} allows no action")
+        allowed[s] = row
+        self.masks[s] = allowed[s].tobytes()
+
+    def _under(self, s: int, mask: Any, call: Callable[..., Any], *arguments: Any) -> Any:
+        """Call with a new mask. It is remembered, unless the world's own masks are known."""
+        self.set_mask(s, mask)
+        try:
+            return call(*arguments)
+        finally:
+            if self.link.fusable and self.mdp is not None:
+                self.set_mask(s, self.mdp.action_mask[s])
+
+    def _note_altered_reward(self, given: float, paid: float) -> None:
+        """A reward that a wrapper or a user has altered may depend on more than the state."""
+        if not self.rewards_altered and not math.isclose(given, paid, rel_tol=1e-6):
+            self.rewards_altered = True
+            self.show(self.mdp)
+
+    __getstate__ = without_kernels

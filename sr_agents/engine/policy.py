@@ -1,0 +1,79 @@
+"""From action values to choices: ε-greedy and softmax."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sr_envs.checks import Array
+from sr_envs.compiled.part import Part
+
+
+class Policy(Part):
+    """Softmax at inverse temperature `beta`, or ε-greedy where `beta` is negative.
+
+    `repeat_bias` is added to the logit of the action last taken in the same state.
+    """
+
+    def __init__(self, allowed: Array, epsilon: float, beta: float, repeat_bias: float) -> None:
+        self.allowed = allowed
+        self.epsilon, self.beta, self.repeat_bias = epsilon, beta, repeat_bias
+        self.last_action = np.full(len(allowed), -1, np.int32)
+        self.p = np.zeros(allowed.shape[1])
+
+    def best(self, s: int, Q: Array) -> float:
+        """Return the highest value among the allowed actions."""
+        best = -math.inf
+        for a in range(len(Q)):
+            best = Q[a] if self.allowed[s, a] & (Q[a] > best) else best
+        return best
+
+    def probabilities(self, s: int, Q: Array) -> Array:
+        """Return each action's probability, in an array that the next call overwrites."""
+        if self.beta < 0:
+            return self.greedy(s, Q, self.epsilon)
+        p, top, total = self.p, self.logits(s, Q), 0.0
+        for a in range(len(p)):
+            p[a] = math.exp(p[a] - top) if p[a] < top else 1.0
+            total += p[a]
+        for a in range(len(p)):
+            p[a] /= total
+        return p
+
+    def log_probability(self, s: int, Q: Array, a: int) -> float:
+        """Return the log of one probability, exact even where the probability underflows."""
+        if self.beta < 0:
+            return math.log(self.greedy(s, Q, self.epsilon)[a])
+        top, total = self.logits(s, Q), 0.0
+        for logit in self.p:
+            total += math.exp(logit - top)
+        return self.p[a] - top - math.log(total)
+
+    def logits(self, s: int, Q: Array) -> float:
+        """Put the logits in `p`, and return the highest."""
+        p, top = self.p, -math.inf
+        for a in range(len(p)):
+            logit = self.beta * Q[a] + self.repeat_bias * (a == self.last_action[s])
+            p[a] = logit if self.allowed[s, a] else -math.inf
+            top = max(top, p[a])
+        return top
+
+    def greedy(self, s: int, Q: Array, epsilon: float) -> Array:
+        """Return ε-greedy probabilities. Actions that tie exactly share alike."""
+        p, best, n_allowed, n_best = self.p, self.best(s, Q), 0, 0
+        for a in range(len(p)):
+            n_allowed += self.allowed[s, a]
+            n_best += self.allowed[s, a] & (Q[a] == best)
+        explore, exploit = epsilon / n_allowed, (1 - epsilon) / n_best
+        for a in range(len(p)):
+            p[a] = self.allowed[s, a] * (explore + exploit * (Q[a] == best))
+        return p
+
+    def pick(self, p: Array, uniform: float) -> int:
+        """Return the action that `uniform` falls on. One of probability 0 is never picked."""
+        action, total = 0, 0.0
+        for a in range(len(p)):
+            action = a if (p[a] > 0) & (total <= uniform) else action
+            total += p[a]
+        return action

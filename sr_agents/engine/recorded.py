@@ -1,0 +1,96 @@
+"""The recorded driver: a rule over given transitions, for forced trials and likelihoods."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sr_agents.engine.core import Core, Kernel, make_step, without_kernels
+from sr_agents.engine.learner import Learner
+from sr_envs.checks import Array
+from sr_envs.compiled.part import Part
+from sr_envs.simulator import TRUNCATED
+
+DETAILS = ("value", "action_value", "reward_error", "successor_error")
+"""What `Record.details` holds of each step, all from before its update."""
+
+
+class Record(Part):
+    """Checked transitions, and what the agent made of each.
+
+    `log_probability` is that of each action where `scored`, and otherwise 0. `details` has a
+    column for each of `DETAILS`, and no rows unless they were asked for.
+    """
+
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        self.fill(*np.zeros((6, 0)))
+
+    def fill(
+        self,
+        s: Array,
+        a: Array,
+        r: Array,
+        s_next: Array,
+        flags: Array,
+        scored: Array,
+        detailed: bool = False,
+    ) -> None:
+        """Hold transitions whose states and actions are in range, with the simulator's flags."""
+        self.s, self.a, self.s_next, self.flags = np.array([s, a, s_next, flags], np.int64)
+        self.r, self.scored = np.array(r, float), np.array(scored, bool)
+        self.log_probability = np.zeros(len(s))
+        self.details = np.zeros((len(s) * detailed, len(DETAILS)))
+
+
+def run(record: Record, first: int, last: int) -> int:
+    """Go through rows `first` to `last`; return the row that the rule is not ready for, if any."""
+    core, rule = record.core, record.core.rule
+    for row in range(first, last):
+        s, a, flags = record.s[row], record.a[row], record.flags[row]
+        step = make_step(s, a, record.r[row], record.s_next[row], flags)
+        if not core.ready(step):
+            return row
+        if s != core.expected:
+            core.close_episode()
+        if record.scored[row] or len(record.details):
+            rule.action_values(s, core.Q)
+        if record.scored[row]:
+            record.log_probability[row] = core.policy.log_probability(s, core.Q, a)
+        if len(record.details):
+            value = rule.state_value(s)
+            ahead = 0.0 if step.terminated else rule.state_value(step.s_next)
+            details = record.details[row]
+            details[0], details[1] = value, core.Q[a] if core.task.allowed[s, a] else math.nan
+            details[2] = step.r + core.task.gamma * ahead - value
+            details[3] = rule.successor_error(step)
+        core.learn(step)
+    return last
+
+
+class Recorded:
+    """Plays a `Record` to a learner."""
+
+    kernel = Kernel(run, "record", "i8", "i8")
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner, self.record = learner, Record(learner.core)
+
+    def flags(self, s: Array, s_next: Array, terminated: Array, truncated: Array) -> Array:
+        """Return the flags of many steps in the learner's present world."""
+        return np.where(terminated, self.learner.endings(s, s_next), truncated * TRUNCATED)
+
+    def play(self, first: int = 0, last: int | None = None) -> None:
+        """Learn from rows `first` to `last`, by default all."""
+        record = self.record
+        last = len(record.s) if last is None else last
+        while (first := self.kernel(first, last)) < last:
+            columns = record.s, record.a, record.r, record.s_next, record.flags
+            step = make_step(*(column[first].item() for column in columns))
+            record.core.prepare(step)
+            if self.kernel(first, first + 1) == first:
+                raise RuntimeError("the rule is still not ready for a step after prepare")
+            first += 1
+
+    __getstate__ = without_kernels

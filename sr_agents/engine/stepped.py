@@ -1,0 +1,110 @@
+"""The stepped driver, for any single environment. It hands over to the fused one where it can."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from sr_agents.engine.fused import Fused, Plan
+from sr_agents.engine.learner import Learner
+
+
+class Driver:
+    """An agent's place in an environment.
+
+    An episode goes on from one call to the next only where it is certain that nobody else has
+    reset or stepped the environment: a stale observation paired with a real step would corrupt
+    the model.
+    """
+
+    def __init__(self, learner: Learner, seed: int | None) -> None:
+        self.learner, self.env, self.seed = learner, learner.link.env, seed
+        self.observation: Any = None
+        self.mask: Any = None
+        self.done = True
+        self.left_at: tuple[int, int] | None = None
+        self.fused = Fused(learner) if learner.link.fusable else None
+
+    def clock(self) -> tuple[int, int] | None:
+        """Return the steps and resets of our environment so far, or None where they are unknown."""
+        base = self.learner.base
+        return None if base is None else (base.steps, base.resets)
+
+    def begin(self, plan: Plan) -> None:
+        """Resume the episode under way, or start another."""
+        if plan.start >= 0 or self.left_at is None or self.left_at != self.clock():
+            self.reset(plan)
+        self.advance(plan._replace(last_step=0))  # Compiles now, while Ctrl-C still interrupts.
+
+    def reset(self, plan: Plan) -> None:
+        """Start an episode. The agent's seed goes to the first."""
+        if self.learner.core.length:
+            self.learner.close_episode()
+        options = None if plan.start < 0 else {"state": plan.start}
+        self.observation, info = self.env.reset(seed=self.seed, options=options)
+        self.mask, self.done, self.seed = info.get("action_mask"), False, None
+
+    def advance(self, plan: Plan) -> None:
+        """Act and learn to the end of `plan`."""
+        core, self.left_at = self.learner.core, None
+        while True:
+            if self.fused is not None:
+                self.done = self.fused.advance(plan, self.done)
+                self.observation, self.mask = self.fused.env.state, None
+            if core.steps >= plan.last_step or core.episodes >= plan.last_episode:
+                break
+            self._step(plan, 1 if self.fused else plan.last_step - core.steps)
+        self.left_at = self.clock()
+
+    def _step(self, plan: Plan, n_steps: int) -> None:
+        learner, core = self.learner, self.learner.core
+        act, step, update = learner.act, self.env.step, learner.update
+        steps_left = plan.episode_steps - core.length
+        for _ in range(n_steps):
+            if self.done:
+                if core.episodes >= plan.last_episode:
+                    return
+                self.reset(plan)
+                steps_left = plan.episode_steps
+            observation = self.observation
+            if not learner.plain_states:  # The environment may reuse the array that it returned.
+                numbering = learner.link.observations
+                observation = numbering.members(numbering.number(observation))
+            action = act(observation, self.mask)
+            self.observation, reward, terminated, truncated, info = step(action)
+            steps_left -= 1
+            truncated = truncated or steps_left <= 0
+            self.mask, self.done = info.get("action_mask"), terminated or truncated
+            update(observation, action, reward, self.observation, terminated, truncated, self.mask)
+
+    def call_back(self, callback: Callable[[], Any], plan: Plan) -> Any:
+        """Call `callback`, and start a new episode if it used the environment."""
+        ours = self.learner.base is not None
+        with contextlib.nullcontext([]) if ours else _watched(self.env.unwrapped) as uses:
+            result = callback()
+        if uses or self.left_at != self.clock():
+            self.reset(plan)
+            self.left_at = self.clock()
+        return result
+
+
+@contextlib.contextmanager
+def _watched(env: Any) -> Iterator[list[str]]:
+    """List the calls of `reset` and `step` on an environment that does not count them."""
+    uses: list[str] = []
+    own = {name: vars(env)[name] for name in ("reset", "step") if name in vars(env)}
+
+    def noting(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            uses.append(name)
+            return method(*args, **kwargs)
+
+        return call
+
+    vars(env).update({name: noting(name, getattr(env, name)) for name in ("reset", "step")})
+    try:
+        yield uses
+    finally:
+        del env.reset, env.step
+        vars(env).update(own)

@@ -1,0 +1,1 @@
+"""The pieces that rules are built from."""

@@ -1,0 +1,269 @@
+"""A learnt one-step model: where each action leads, how often, and what it pays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sr_agents.engine.core import grown
+from sr_agents.engine.parameters import UNSET
+from sr_agents.engine.rule import Step, Task
+from sr_agents.engine.told import ACTION, ARRIVAL, DEPARTURE, OUTCOME, Told
+from sr_agents.parts.pace import Pace
+from sr_agents.parts.rows import flushed
+from sr_envs import MDP
+from sr_envs.checks import Array
+from sr_envs.compiled.jit import compiled
+from sr_envs.compiled.part import Part
+
+PER_OUTCOME = ("pair", "next_state", "ends", "p", "reward", "sibling", "neighbour", "changed")
+
+
+class Model(Part):
+    """The outcomes seen so far, in lists linked by index that end at -1.
+
+    `first[pair]` and `sibling` list the outcomes of the pair `s * A + a`; `into[s]` and
+    `neighbour` list those that lead to `s`. Where the world pays per state, all outcomes that the
+    same state pays share one estimate.
+
+    Attributes
+    ----------
+    R : (S * A,) array
+        The expected reward of each pair.
+    terminal : (S,) bool array
+        The states that were last seen to end an episode on entry.
+    changed, n_changed
+        The pairs whose outcomes or reward the last `observe` changed.
+    surprised : bool
+        Whether that change was a jump, not a step of an average.
+    """
+
+    def __init__(
+        self, task: Task, reward_rate: float, outcome_rate: float = UNSET, true_model: bool = False
+    ) -> None:
+        n_pairs = task.n_states * task.n_actions
+        self.task, self.n_actions = task, task.n_actions
+        self.reward_rate, self.outcome_rate, self.true_model = reward_rate, outcome_rate, true_model
+        self.first, self.R = np.full(n_pairs, -1, np.int32), np.zeros(n_pairs)
+        self.into = np.full(task.n_states, -1, np.int32)
+        self.terminal = np.zeros(task.n_states, bool)
+        self.used = self.n_changed = 0
+        self.surprised = False
+        size = min(n_pairs, 2**16) + task.n_actions + 2
+        self.pair, self.next_state, self.sibling, self.neighbour = np.zeros((4, size), np.int32)
+        self.changed, self.ends = np.zeros(size, np.int32), np.zeros(size, bool)
+        self.p, self.reward = np.zeros(size), np.zeros(size)
+        self.pays = DEPARTURE
+        self.outcome_pace, self.reward_pace = Pace(n_pairs), Pace(task.n_states)
+
+    def ready(self) -> bool:
+        """Tell whether there is room for one more outcome."""
+        return self.used + self.n_actions + 1 < len(self.p)
+
+    def prepare(self, extra: int = 1) -> None:
+        """Make room for `extra` more outcomes."""
+        needed = self.used + self.n_actions + 1 + extra
+        if needed > len(self.p):
+            size = max(needed, 2 * len(self.p))
+            for name in PER_OUTCOME:
+                setattr(self, name, grown(getattr(self, name), size))
+            if self.pays == OUTCOME:
+                self.reward_pace.grow(len(self.p))
+
+    def world_changed(self, mdp: MDP | None) -> None:
+        """Follow what rewards depend on, and take the true transitions if they are to be known."""
+        if self.pays != self.task.pays:
+            self.pays = self.task.pays
+            sizes = {ACTION: len(self.R), OUTCOME: len(self.p)}
+            self.reward_pace = Pace(sizes.get(self.pays, len(self.into)))
+        if not self.true_model:
+            return
+        if mdp is None:
+            raise ValueError("true_model needs an sr_envs environment: see MDP.from_env")
+        self.prepare(len(mdp.transitions.probability))
+        truth = Truth(self, mdp)
+        compiled(know, truth)()
+        self.terminal[:] = mdp.terminal & (mdp.reward_on == "arrival")
+
+    def observe(self, step: Step) -> None:
+        """Learn from one transition."""
+        pair = step.s * self.n_actions + step.a
+        outcome = self.find(pair, step.s_next, step.terminated & (not step.entered))
+        self.terminal[step.s] = False
+        if step.entered | (not step.terminated):
+            self.terminal[step.s_next] = step.entered
+        self.n_changed, self.surprised = 0, False
+        moved = not self.true_model and self.count(pair, outcome)
+        if self.pay(step, pair, outcome) | moved:
+            self.R[pair] = self.expected(pair)
+            self.note(pair)
+
+    def find(self, pair: int, s_next: int, ends: bool) -> int:
+        """Return an outcome's index, adding it at probability 0 if it is new."""
+        k = int(self.first[pair])
+        while k >= 0:
+            if (self.next_state[k] == s_next) & (self.ends[k] == ends):
+                return k
+            k = self.sibling[k]
+        k, known = self.used, self.into[s_next]
+        self.used += 1
+        self.pair[k], self.next_state[k], self.ends[k], self.p[k] = pair, s_next, ends, 0.0
+        self.reward[k] = self.R[pair] if self.pays != ARRIVAL else 0.0
+        self.sibling[k], self.first[pair] = self.first[pair], k
+        if not self.leaves_terminal(k):
+            if self.pays == ARRIVAL and known >= 0:
+                self.reward[k] = self.reward[known]
+            self.neighbour[k], self.into[s_next] = known, k
+        return k
+
+    def leaves_terminal(self, k: int) -> bool:
+        """Tell whether an outcome is the step from a terminal state, which arrives nowhere."""
+        return self.ends[k] and self.pair[k] // self.n_actions == self.next_state[k]
+
+    def count(self, pair: int, outcome: int) -> bool:
+        """Move a pair's probabilities toward `outcome`; return whether they moved."""
+        certain = self.p[outcome] == 1
+        # The error is that of the outcome's probability against its expectation under the model.
+        k, total, error = -1 if certain else self.first[pair], 0.0, certain - self.p[outcome]
+        while k >= 0:
+            total, error, k = total + self.p[k], error + self.p[k] ** 2, self.sibling[k]
+        rate = self.outcome_pace.rate(pair, float(outcome), error)
+        if certain:
+            return False
+        rate = self.outcome_rate if self.outcome_rate >= 0 and total > 0 else rate
+        self.surprised = rate > 0.5
+        k = self.first[pair]
+        while k >= 0:
+            self.p[k] = flushed((1 - rate) * self.p[k] + rate * (k == outcome))
+            k = self.sibling[k]
+        return True
+
+    def pay(self, step: Step, pair: int, outcome: int) -> bool:
+        """Learn a reward, for every outcome that shares it; return whether it moved."""
+        pays, old = self.pays, self.reward[outcome]
+        if pays == ARRIVAL and self.leaves_terminal(outcome):
+            self.reward[outcome] = step.r
+            return old != step.r
+        slot = step.s if pays == DEPARTURE else step.s_next if pays == ARRIVAL else pair
+        rate = self.reward_pace.rate(outcome if pays == OUTCOME else slot, step.r, step.r - old)
+        if step.r == old:
+            return False
+        rate = self.reward_rate if self.reward_rate >= 0 else rate
+        self.surprised |= rate > 0.5
+        new = self.reward[outcome] = (
+            flushed((1 - rate) * old + rate * step.r) if rate < 1 else step.r
+        )
+        if pays == ARRIVAL:
+            self.reward[outcome] = old
+            self.pay_arrivals(step.s_next, new)
+        elif pays != OUTCOME:
+            for a in range(self.n_actions):
+                if pays == DEPARTURE or a == step.a:
+                    self.pay_pair(step.s * self.n_actions + a, new)
+        return True
+
+    def pay_arrivals(self, s: int, r: float) -> None:
+        """Set the reward of every way into `s`."""
+        k = self.into[s]
+        while k >= 0:
+            pair, change = self.pair[k], self.p[k] * (r - self.reward[k])
+            self.reward[k] = r
+            # Adding the change keeps a dense, noisy world linear in S; a jump must leave no residue.
+            self.R[pair] = self.expected(pair) if self.surprised else self.R[pair] + change
+            self.note(pair)
+            k = self.neighbour[k]
+
+    def pay_pair(self, pair: int, r: float) -> None:
+        """Set the reward of every outcome of `pair`."""
+        k, self.R[pair] = self.first[pair], r
+        while k >= 0:
+            self.reward[k], k = r, self.sibling[k]
+        self.note(pair)
+
+    def note(self, pair: int) -> None:
+        """List `pair` as changed."""
+        self.changed[self.n_changed] = pair
+        self.n_changed += 1
+
+    def expected(self, pair: int) -> float:
+        """Return a tried pair's mean reward; exactly, where its outcomes all pay the same."""
+        k, total = self.first[pair], 0.0
+        common, same = self.reward[k], True
+        while k >= 0:
+            total += self.p[k] * self.reward[k]
+            same &= self.reward[k] == common
+            k = self.sibling[k]
+        return common if same else total
+
+    def tell(self, told: Told) -> None:
+        """Replace every reward."""
+        A = self.n_actions
+        for s in range(len(self.into)):
+            for a in range(A):
+                k = self.first[s * A + a]
+                if k < 0 and (told.pays == DEPARTURE or told.pays == ACTION):
+                    self.R[s * A + a] = told.reward(s, a, s)
+                elif k < 0:
+                    self.R[s * A + a] = 0.0
+                else:
+                    while k >= 0:
+                        lent = told.foreign and told.pays == ARRIVAL and self.only_looks_live(k)
+                        self.reward[k] = 0.0 if lent else told.reward(s, a, int(self.next_state[k]))
+                        k = self.sibling[k]
+                    self.R[s * A + a] = self.expected(s * A + a)
+        for slot in range(len(self.reward_pace.run)):
+            self.reward_pace.start_over(slot)
+
+    def only_looks_live(self, k: int) -> bool:
+        """Tell whether an outcome ends the episode on the observation of a state that goes on."""
+        first = self.next_state[k] * self.n_actions
+        tried = False
+        for pair in range(first, first + self.n_actions):
+            tried |= self.first[pair] >= 0
+        return tried & self.ends[k]
+
+    def look_ahead(self, s: int, rule: Any, Q: Array) -> None:
+        """Write `R + gamma * V(s')` for each action into `Q`, with V from `rule.state_value`."""
+        for a in range(len(Q)):
+            pair = s * len(Q) + a
+            k, ahead = self.first[pair], 0.0
+            while k >= 0:
+                if not self.ends[k]:
+                    ahead += self.p[k] * rule.state_value(int(self.next_state[k]))
+                k = self.sibling[k]
+            Q[a] = 0.0 if self.terminal[s] else self.R[pair] + self.task.gamma * ahead
+
+    def sample(self, pair: int) -> Step:
+        """Draw a step of a tried pair. Its reward is the outcome's mean."""
+        k = chosen = self.first[pair]
+        left = self.task.rng.random() if self.p[k] < 1 else 0.0
+        while k >= 0 and left >= 0:
+            chosen = k if self.p[k] > 0 else chosen
+            left, k = left - self.p[k], self.sibling[k]
+        s, s_next = pair // self.n_actions, int(self.next_state[chosen])
+        entered = self.terminal[s_next] & (not self.ends[chosen])
+        ended = self.ends[chosen] | entered
+        return Step(
+            s, pair - s * self.n_actions, self.reward[chosen], s_next, ended, False, entered
+        )
+
+
+class Truth(Part):
+    """A world's own outcomes, for a model that is to know them."""
+
+    def __init__(self, model: Model, mdp: MDP) -> None:
+        self.model, self.first, self.p = model, mdp.transitions.first, mdp.transitions.probability
+        self.next_state, self.ends = mdp.outcomes.next_state, mdp.outcomes.ends
+
+
+def know(truth: Truth) -> None:
+    """Give the model the true probabilities. Its rewards stay as learnt or told."""
+    model = truth.model
+    for k in range(model.used):
+        model.p[k] = 0.0
+    for pair in range(len(model.R)):
+        for entry in range(truth.first[pair], truth.first[pair + 1]):
+            k = model.find(pair, int(truth.next_state[entry]), truth.ends[entry])
+            model.p[k] += truth.p[entry]
+        model.R[pair] = model.expected(pair)

@@ -1,0 +1,110 @@
+"""A successor matrix with its reward weights, and their product kept up to date cheaply."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sr_agents.engine.rule import Task
+from sr_agents.parts.rows import blend, dot, flushed
+from sr_agents.parts.traces import Traces
+from sr_envs.checks import Array, finite_array
+from sr_envs.compiled.part import Part
+
+LOG = 256
+
+
+class Successors(Part):
+    """`M`, weights `w` and values `M @ w`, over states or over state-action pairs.
+
+    A TD step on a row of M is the same TD step on its value, so no product is needed. A changed
+    weight would touch a whole column, which is slow to read; it goes in a short log instead, and a
+    value catches up with the log when it is next needed.
+    """
+
+    def __init__(self, task: Task, size: int, alpha: float, lam: float, initial: Any) -> None:
+        self.task, self.traces = task, Traces(task, size, alpha, lam)
+        self.M = task.square(size)
+        if isinstance(initial, str) and initial == "identity":
+            np.fill_diagonal(self.M, 1)
+        elif initial is not None:
+            if isinstance(initial, str) or np.shape(initial) != self.M.shape:
+                raise ValueError(f"initial_M must be 'identity' or have shape {self.M.shape}")
+            self.M[:] = finite_array(initial, "initial_M")
+        self.w, self.values, self.error = np.zeros(size), np.zeros(size), np.zeros(size)
+        self.clock, self.stamp = 0, np.zeros(size, np.int64)
+        self.logged, self.change = np.zeros(LOG, np.int32), np.zeros(LOG)
+
+    def value(self, i: int) -> float:
+        """Return `M[i] @ w`."""
+        if (self.stamp[i] == self.clock) & (not self.task.reading):
+            return self.values[i]
+        return self.caught_up(i)
+
+    def caught_up(self, i: int) -> float:
+        """Return a value that is behind the log, or that a user is reading."""
+        row, value = self.M[i], self.values[i]
+        if self.task.reading:
+            return dot(row, self.w)
+        size = math.inf
+        if self.clock - self.stamp[i] <= min(LOG, len(row) >> 4):
+            size = abs(value)
+            for time in range(self.stamp[i], self.clock):
+                value += row[self.logged[time & (LOG - 1)]] * self.change[time & (LOG - 1)]
+        # A value that all but cancels would keep the rounding error of its former size.
+        if abs(value) < 1e-6 * size:
+            value = dot(row, self.w)
+        self.values[i], self.stamp[i] = value, self.clock
+        return value
+
+    def set_weight(self, j: int, w: float) -> None:
+        """Set one weight."""
+        if w != self.w[j]:
+            self.logged[self.clock & (LOG - 1)] = j
+            self.change[self.clock & (LOG - 1)] = w - self.w[j]
+            self.w[j] = w
+            self.clock += 1
+
+    def outdate(self) -> None:
+        """Note that `w` was changed directly."""
+        self.clock += LOG + 1
+
+    def make_terminal(self, i: int) -> None:
+        """Give a row its unit vector and no reward, and let it learn afresh if it is ever left."""
+        self.set_weight(i, 0.0)
+        row = self.M[i]
+        for j in range(len(row)):
+            row[j] = j == i
+        self.values[i], self.stamp[i], self.traces.visits[i] = 0.0, self.clock, 0
+
+    def learn(self, i: int, target: Array, discount: float, target_value: float) -> None:
+        """Move row `i`, and every row with a trace, by `e_i + discount * target - M[i]`."""
+        traces = self.traces
+        if traces.count == 1:
+            self.back_up(i, target, discount, target_value, traces.step_size(0))
+            return
+        value_error = self.w[i] + discount * target_value - self.value(i)
+        self.find_error(i, target, discount)
+        for k in range(traces.count):
+            row, size = int(traces.rows[k]), traces.step_size(k)
+            self.values[row] = flushed(self.value(row) + size * value_error)
+            blend(self.M[row], 1.0, self.error, size)
+
+    def back_up(
+        self, i: int, target: Array, discount: float, target_value: float, rate: float
+    ) -> None:
+        """Move row `i` alone."""
+        goal = self.w[i] + discount * target_value
+        self.values[i] = flushed((1 - rate) * self.value(i) + rate * goal)
+        blend(self.M[i], 1 - rate, target, rate * discount)
+        self.M[i, i] += rate
+
+    def find_error(self, i: int, target: Array, discount: float) -> float:
+        """Put the TD error of row `i` in `error`, and return its length."""
+        row, error = self.M[i], self.error
+        for j in range(len(row)):
+            error[j] = discount * target[j] - row[j]
+        error[i] += 1
+        return math.sqrt(dot(error, error))

@@ -1,0 +1,5 @@
+"""Plain Python objects whose methods also run compiled.
+
+`part` has the objects and needs no numba; `jit` teaches numba to use them, and is imported by the
+first thing that wants compiled speed.
+"""

@@ -1,0 +1,123 @@
+"""An object whose attributes compiled code can reach through one pointer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Layout: TypeAlias = tuple[type, tuple[tuple[str, Any, int], ...]]
+
+WORDS = 192
+SCALARS = {"bool": bool, "int": int, "float": float}
+
+
+class Part:
+    """A plain object with methods that run the same in Python and compiled.
+
+    Each number, array, NumPy `Generator` and other `Part` assigned to an attribute is entered in
+    one block of memory. Numbers live there, so both sides may change them; the rest are entered
+    by address. Handing a part to compiled code therefore costs no more than handing it an int,
+    and a changed parameter or a regrown table needs no new compilation.
+
+    An attribute keeps the type that it is first given. Other values, and names that start with an
+    underscore, stay in Python.
+    """
+
+    _fields: dict[str, tuple[Any, int]]
+    _ints: Any
+    _floats: Any
+    _used: int
+    _address: int
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        part = super().__new__(cls)
+        block = np.zeros(WORDS, np.int64)
+        vars(part).update(
+            _fields={},
+            _ints=block.data,
+            _floats=block.view(np.float64).data,
+            _used=0,
+            _address=block.ctypes.data,
+        )
+        return part
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind: Any = None
+        words: tuple[int, ...] = (0,)
+        if name[0] == "_":
+            pass
+        elif isinstance(value, float | np.floating):
+            kind = "float"
+        elif isinstance(value, bool | np.bool_):
+            kind = "bool"
+        elif isinstance(value, int | np.integer):
+            kind = "int"
+        elif isinstance(value, np.ndarray | memoryview):
+            table = np.asarray(value)
+            if not table.flags.c_contiguous:
+                value = table = table.copy()
+            kind, words = (table.dtype.str, table.ndim), (table.ctypes.data, *table.shape)
+        elif isinstance(value, np.random.Generator):
+            kind, words = "stream", (value.bit_generator.ctypes.bit_generator.value or 0,)
+        elif isinstance(value, Part):
+            kind, words = type(value), (value._address,)
+
+        if kind is not None and name not in self._fields:
+            if self._used + len(words) > WORDS:
+                raise ValueError(f"{type(self).__name__} is too large: split it into parts")
+            self._fields[name] = kind, self._used
+            vars(self)["_used"] += len(words)
+        known, offset = self._fields.get(name, (None, 0))
+        if known == "float" and kind in ("float", "int"):
+            self._floats[offset] = float(value)
+        elif known != kind:
+            raise ValueError(f"{type(self).__name__}.{name} was {known}, and cannot become {kind}")
+        elif kind in SCALARS:
+            self._ints[offset] = int(value)
+        else:
+            vars(self)[name] = value
+            for index, word in enumerate(words if kind else ()):
+                self._ints[offset + index] = word
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._fields:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        kind, offset = self._fields[name]
+        return self._floats[offset] if kind == "float" else SCALARS[kind](self._ints[offset])
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: getattr(self, name) for name in self._fields}
+        own = vars(self).items()
+        return state | {name: value for name, value in own if name not in Part.__annotations__}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+
+
+def layout(part: Part) -> Layout:
+    """Return all that compiled code depends on: each part's class, and its fields' types."""
+    return type(part), tuple(
+        (name, layout(vars(part)[name]) if isinstance(kind, type) else kind, offset)
+        for name, (kind, offset) in part._fields.items()
+    )
+
+
+def fields(
+    part: Part, prefix: str = "", seen: set[int] | None = None
+) -> Iterator[tuple[str, Part, str]]:
+    """Yield the path, owner and name of every number, array and generator below `part`.
+
+    A part that several others share comes once.
+    """
+    seen = set() if seen is None else seen
+    if id(part) in seen:
+        return
+    seen.add(id(part))
+    for name, (kind, _) in part._fields.items():
+        if isinstance(kind, type):
+            yield from fields(vars(part)[name], f"{prefix}{name}.", seen)
+        else:
+            yield prefix + name, part, name

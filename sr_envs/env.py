@@ -1,0 +1,169 @@
+"""The Gymnasium environment of any `MDP`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from sr_envs.checks import Array, call_with, one_of
+from sr_envs.model.mdp import MDP
+from sr_envs.schedule import Schedule
+from sr_envs.simulator import ENTERED, TERMINATED, TRUNCATED
+from sr_envs.stage import METADATA, Display, Stage
+
+
+def default_time_limit(mdp: MDP) -> int:
+    """Return 20 steps for each state, and at least 200: about what a random walk needs."""
+    return max(200, 20 * mdp.n_states)
+
+
+class MDPEnv(gym.Env[Any, Any]):
+    """Plays an `MDP`. `gym.make` adds the time limit.
+
+    Parameters
+    ----------
+    mdp : MDP
+    schedule : list of dict, optional
+        Changes to make after so many steps or episodes, such as `{"step": 1000, "goal": (0, 8)}`.
+    **display
+        `render_mode`, `observation`, `window_radius` and `features`: see `Display`.
+
+    Attributes
+    ----------
+    mdp : MDP
+        The world as it is now.
+    state : int
+        Where the agent is; -1 before the first reset.
+    steps, episodes : int
+        The clocks of the schedule: steps ever taken, and episodes left behind. A reset that
+        follows no step is no episode, and a seed rewinds neither clock.
+    """
+
+    metadata = METADATA
+
+    def __init__(self, mdp: MDP, schedule: Any = None, **display: Any) -> None:
+        shown = call_with(Display, display, "option")
+        self.render_mode = shown.render_mode
+        self.state = -1
+        self.steps = self.episodes = self.resets = self.steps_at_reset = 0
+        self.enter(Stage(mdp, Schedule.read(schedule, mdp), shown, self.np_random))
+        self.keep_schedule()
+        self.first_mdp = mdp
+        # For agents: what the last step gave, and the last step to be followed by a change.
+        self.last_step, self.changed_after = (-1, 0.0, 0), -1
+        self.observation_space = self.stage.space
+        self.action_space = gym.spaces.Discrete(mdp.n_actions)
+
+    @property
+    def mdp(self) -> MDP:
+        """The world as it is now. Drifting rewards are at their first values: see `drifted`."""
+        return self.stage.mdp
+
+    def drifted(self) -> MDP:
+        """Return the world with its drifting reward probabilities as they stand now."""
+        if not self.mdp.payments.drift:
+            return self.mdp
+        chance = np.array(self.simulator.chance)[0]
+        return self.mdp.with_rewards(replace(self.mdp.payments, chance=chance))
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Start an episode; in `options["state"]`, if that is given."""
+        for name in options or ():
+            one_of(name, ["state"], "reset option")
+        chosen = self.mdp.index(options["state"]) if options else None
+        if seed is not None:
+            super().reset(seed=seed)
+        if self.simulator.rng is not self.np_random:
+            self.simulator.reseed(self.np_random)
+        self.resets += 1
+        self.episodes += self.steps != self.steps_at_reset
+        self.steps_at_reset = self.steps
+        if self.episodes >= self.episode_due:
+            self.keep_schedule()
+        drawn = self.simulator.start(0)
+        self.state = state = drawn if chosen is None else chosen
+        return self._observation(state), {"action_mask": self.action_masks()}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Take a step. `info["action_mask"]` has the next state's allowed actions."""
+        state = self.state
+        if type(action) is not int or not 0 <= action < self._n_actions or state < 0:
+            action = self._checked(action)
+        self.last_step = result = self.simulator.step(state * self._n_actions + action, 0)
+        next_state, reward, flags = result
+        self.state = next_state
+        self.steps += 1
+        if self._plain and self.steps < self.step_due:
+            observation, info = next_state, {"action_mask": self._all_allowed.copy()}
+        else:
+            observation, info = self._describe(state, action)
+        return observation, reward, flags in _ENDS, flags == TRUNCATED, info
+
+    def action_masks(self) -> Array:
+        """Return which actions are allowed now, as int8."""
+        return self.stage.masks[self.state].copy()
+
+    def render(self) -> Any:
+        """Draw the world in the render mode."""
+        return self.stage.render(self.state if self.state >= 0 else int(self.mdp.start.argmax()))
+
+    def change(self, **change: Any) -> None:
+        """Change the world now; `sr_envs.change` does so for any kind of environment."""
+        self.enter(self.stage.changed(change))
+        self.changed_after = -1
+
+    def refusal(self, **change: Any) -> str | None:
+        """Return why `change` would fail. An exception would kill a vector's worker."""
+        try:
+            self.stage.changed(change)
+        except (ValueError, MemoryError) as error:
+            return str(error)
+        return None
+
+    def keep_schedule(self) -> None:
+        """Make the scheduled changes that are due."""
+        if self.steps >= self.step_due or self.episodes >= self.episode_due:
+            moved_on = self.stage.schedule.advanced(self.mdp, self.steps, self.episodes)
+            self.enter(self.stage.following(*moved_on))
+
+    def enter(self, stage: Stage) -> None:
+        """Play `stage` from now on."""
+        self.stage, self.simulator = stage, stage.simulator
+        self.step_due, self.episode_due = map(stage.schedule.due, ("step", "episode"))
+        self._n_actions = stage.mdp.n_actions
+        self._all_allowed = np.ones(self._n_actions, np.int8)
+        self._indices = isinstance(stage.space, gym.spaces.Discrete)
+        self._plain = self._indices and stage.display.features is None and bool(stage.masks.all())
+
+    def _checked(self, action: Any) -> int:
+        if self.state < 0:
+            raise gym.error.ResetNeeded("call reset before step")
+        return self.mdp.actions.index(action)
+
+    def _observation(self, state: int) -> Any:
+        return state if self._indices else self.stage.observe(np.array([state]))[0]
+
+    def _describe(self, state: int, action: int) -> tuple[Any, dict[str, Any]]:
+        info = {}
+        if self.stage.display.features is not None:
+            info["features"] = self.stage.features(state, action, self.state)
+        if self.steps >= self.step_due:
+            self.keep_schedule()
+            self.changed_after = self.steps
+        info["action_mask"] = self.action_masks()
+        return self._observation(self.state), info
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "simulator"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.simulator = self.stage.simulator
+
+
+_ENDS = (TERMINATED, TERMINATED | ENTERED)

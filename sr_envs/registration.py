@@ -1,0 +1,103 @@
+"""The catalogue of worlds, and its entries in Gymnasium's registry."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+import gymnasium as gym
+
+from sr_envs.checks import call_with, one_of
+from sr_envs.env import MDPEnv, default_time_limit
+from sr_envs.model.mdp import MDP
+from sr_envs.stage import METADATA, Display
+from sr_envs.vector import MDPVectorEnv
+
+Builder = TypeVar("Builder", bound=Callable[..., MDP])
+
+ENV_OPTIONS = {"schedule", *(field.name for field in fields(Display))}
+VECTOR_OPTIONS = {"num_envs", "max_episode_steps", "autoreset_mode"}
+
+
+@dataclass(frozen=True)
+class World:
+    """A catalogue entry: a function from options to an `MDP`, and its environment's defaults."""
+
+    build: Callable[..., MDP]
+    source: str
+    defaults: dict[str, Any]
+
+    @property
+    def summary(self) -> str:
+        """The first line of the function's docstring."""
+        return (self.build.__doc__ or "").strip().partition("\n")[0]
+
+
+WORLDS: dict[str, World] = {}
+
+
+def world(name: str, source: str, **defaults: Any) -> Callable[[Builder], Builder]:
+    """Register a function that builds an `MDP` under the id `name`.
+
+    `defaults` are for the environment: a `schedule`, `features` or `max_episode_steps`.
+    """
+
+    def register(build: Builder) -> Builder:
+        limit = defaults.pop("max_episode_steps", None)
+        WORLDS[name] = World(build, source, defaults)
+        gym.register(
+            name,
+            entry_point="sr_envs.registration:make_env",
+            vector_entry_point="sr_envs.registration:make_vector_env",
+            kwargs={"world": name},
+            max_episode_steps=limit,
+            # The environment makes both checks itself, at a fraction of the wrappers' cost.
+            order_enforce=False,
+            disable_env_checker=True,
+        )
+        return build
+
+    return register
+
+
+def make_mdp(world: str | os.PathLike[str], **options: Any) -> MDP:
+    """Return the `MDP` of one of our ids, of a Gymnasium toy-text id, or of a file."""
+    if world in WORLDS:
+        return call_with(WORLDS[str(world)].build, options, f"option of {world}")
+    if world in gym.registry:
+        return MDP.from_env(gym.make(str(world), **options))
+    if isinstance(world, str) and not os.path.exists(world) and not {".", os.sep} & set(world):
+        one_of(world, WORLDS, "id or file")
+    from sr_envs.files import read
+
+    return read(world, **options)
+
+
+def make_env(world: str, **options: Any) -> gym.Env[Any, Any]:
+    """The entry point of `gym.make`."""
+    mdp, settings = _split(world, options, ENV_OPTIONS)
+    env = MDPEnv(mdp, **settings)
+    # The default limit depends on the world, so it cannot be registered; and it must give way to
+    # a longer one. `gym.make` keeps its `max_episode_steps` from entry points, so look there.
+    caller = inspect.currentframe().f_back.f_locals  # type: ignore[union-attr]
+    registered = getattr(caller.get("env_spec"), "max_episode_steps", None)
+    if caller.get("max_episode_steps") is None and registered is None:
+        return gym.wrappers.TimeLimit(env, default_time_limit(mdp))
+    return env
+
+
+make_env.metadata = METADATA  # type: ignore[attr-defined]
+
+
+def make_vector_env(world: str, **options: Any) -> MDPVectorEnv:
+    """The entry point of `gym.make_vec`."""
+    mdp, settings = _split(world, options, ENV_OPTIONS | VECTOR_OPTIONS)
+    return MDPVectorEnv(mdp, **settings)
+
+
+def _split(world: str, options: dict[str, Any], own: set[str]) -> tuple[MDP, dict[str, Any]]:
+    settings = WORLDS[world].defaults | {name: options.pop(name) for name in own & {*options}}
+    return make_mdp(world, **options), settings
