@@ -27,6 +27,14 @@ def axes_for(ax: Axes | None, size: tuple[float, float] = (4.8, 3.8)) -> Axes:
     return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
 
 
+def grid_of(mdp: MDP) -> Grid:
+    """Return the geometry of a world that must be a maze."""
+    require_mdp(mdp)
+    if mdp.grid is None:
+        raise ValueError("this world is not a maze; draw it with plotting.graph")
+    return mdp.grid
+
+
 def per_state(mdp: MDP, given: Any) -> Array:
     """Return one number for each state, with NaN for any that cannot be drawn."""
     require_mdp(mdp)

@@ -43,7 +43,7 @@ def matrix(
     canvas.name_states(ax.yaxis, mdp)
     if mdp.n_states <= MAX_NUMBERS:
         shades = image.to_rgba(M)
-        style = dict(ha="center", va="center", size=min(10, 60 / mdp.n_states))
+        style = {"ha": "center", "va": "center", "size": min(10, 60 / mdp.n_states)}
         for (row, column), entry in np.ndenumerate(M):
             text = f"{entry:.2f}" if abs(entry) < 10 else f"{entry:.3g}"
             ax.text(column, row, text, style, color=_ink_on(shades[row, column]))
@@ -90,18 +90,20 @@ def graph(
     apart = np.linalg.norm(points[:, None] - points, axis=2)
     radius = min(0.24, 0.3 * apart[apart > 0].min(initial=1))
     for state, (label, point) in enumerate(zip(mdp.labels, points, strict=True)):
-        for size in (1, 0.86)[: 1 + mdp.terminal[state]]:
-            ax.add_patch(Circle(point, radius * size, fc=shades[state], ec=INK, zorder=3))
+        if mdp.terminal[state]:
+            ax.add_patch(Circle(point, radius, fill=False, ec=INK))
+        inner = radius * (0.86 if mdp.terminal[state] else 1)
+        ax.add_patch(Circle(point, inner, fc=shades[state], ec=INK))
         size = np.clip(240 * radius / max(len(label), 2), 4, 11)
-        style = dict(ha="center", va="center", size=size, color=_ink_on(shades[state]))
+        style = {"ha": "center", "va": "center", "size": size, "color": _ink_on(shades[state])}
         ax.text(point[0], point[1], label, style, parse_math=False)
     for source, target, chance in zip(P.row, P.col, P.data, strict=True):
         path, middle = _arrow(points[source], points[target], radius)
-        line = dict(color=INK, lw=0.4 + 1.6 * chance, alpha=0.45 + 0.55 * chance)
+        line = {"color": INK, "lw": 0.4 + 1.6 * chance, "alpha": 0.45 + 0.55 * chance}
         ax.add_patch(FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=11, **line))
         if P.nnz <= 24:
-            patch = dict(boxstyle="round,pad=0.12", fc="white", ec="none")
-            style = dict(ha="center", va="center", size=7, bbox=patch)
+            patch = {"boxstyle": "round,pad=0.12", "fc": "white", "ec": "none"}
+            style = {"ha": "center", "va": "center", "size": 7, "bbox": patch}
             ax.text(middle[0], middle[1], f"{chance:.2g}", style)
     low, high = points.min(axis=0) - 2.5 * radius, points.max(axis=0) + 2.5 * radius
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")

@@ -15,6 +15,7 @@ from matplotlib.patheffects import withStroke
 from sr_agents.plotting import canvas
 from sr_envs import MDP
 from sr_envs.checks import Array, float_array
+from sr_envs.exact.maps import place_field
 from sr_envs.exact.policies import read_policy, require_mdp
 from sr_envs.model.grid import MOVES, Grid
 
@@ -83,7 +84,7 @@ def values(
 
 def maze(mdp: MDP, ax: Axes | None = None) -> Axes:
     """Draw a maze's walls, starts, terminal states and rewards."""
-    grid = _grid_of(mdp)
+    grid = canvas.grid_of(mdp)
     ax = canvas.axes_for(ax)
     canvas.paint(ax, grid, grid.image(0.0), "Greys", Normalize(0, 1))
     _letter(ax, mdp, grid)
@@ -126,8 +127,6 @@ def fields(mdp: MDP, M: Any, states: Iterable[Any], axes: Any = None, **options:
 
     `M` is a matrix or an `exact.Successor`, and `options` go to `values`.
     """
-    from sr_envs.exact.maps import place_field
-
     require_mdp(mdp)
     chosen = [mdp.index(state) for state in states]
     axes = _panels(mdp, len(chosen), axes)
@@ -156,13 +155,6 @@ def eigenvectors(mdp: MDP, vectors: Any, axes: Any = None, **options: Any) -> Ar
     return axes
 
 
-def _grid_of(mdp: MDP) -> Grid:
-    require_mdp(mdp)
-    if mdp.grid is None:
-        raise ValueError("this world is not a maze; draw it with plotting.graph")
-    return mdp.grid
-
-
 def _panels(mdp: MDP, count: int, axes: Any) -> Array:
     if not 1 <= count <= MAX_PANELS:
         raise ValueError(f"a figure holds 1 to {MAX_PANELS} panels, not {count}")
@@ -188,7 +180,13 @@ def _letter(ax: Axes, mdp: MDP, grid: Grid) -> Array:
         "S": (mdp.start > 0) & (mdp.given_start is not None),
     }
     size = np.clip(160 / max(grid.shape), 6, 11)
-    style = dict(color="white", size=size, weight="bold", ha="center", va="center_baseline")
+    style = {
+        "color": "white",
+        "size": size,
+        "weight": "bold",
+        "ha": "center",
+        "va": "center_baseline",
+    }
     outline = [withStroke(linewidth=size / 5, foreground="black")]
     lettered = np.zeros(mdp.n_states, bool)
     for letter, states in letters.items():
@@ -217,7 +215,7 @@ def _arrows(ax: Axes, grid: Grid, policy: Array, lettered: Array) -> None:
     begin = np.where(lettered[state], 0.25, np.where(lone, -0.3, 0.0))
     end = np.where(lettered[state], 0.55, np.where(lone, 0.3, 0.45 * share[state, action]))
     tails = canvas.centres(grid, grid.cells[state]) + begin[:, None] * direction
-    geometry = dict(angles="xy", scale_units="xy", scale=1, units="x", width=0.08)
-    head = dict(headwidth=3.5, headlength=3, headaxislength=2.8)
-    ink = dict(color="white", edgecolor="black", linewidth=min(0.4, 6 / max(grid.shape)))
+    geometry = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "x", "width": 0.08}
+    head = {"headwidth": 3.5, "headlength": 3, "headaxislength": 2.8}
+    ink = {"color": "white", "edgecolor": "black", "linewidth": min(0.4, 6 / max(grid.shape))}
     ax.quiver(*tails.T, *((end - begin)[:, None] * direction).T, **geometry, **head, **ink)

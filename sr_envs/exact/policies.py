@@ -98,6 +98,6 @@ def require_ending(mdp: MDP, policy: Array, P: sparse.csr_array, how: str) -> Ar
 def endless(mdp: MDP, states: Array, how: str) -> ValueError:
     """Return the error for a loop through the mask `states` at γ = 1."""
     return ValueError(
-        f"gamma = 1 needs every episode to end, but {how} it never ends from state "
+        f"gamma = 1 needs every episode to end, but under {how} it never ends from state "
         f"{mdp.states.describe(int(states.argmax()))}. Use gamma < 1, or make a state terminal"
     )

@@ -2,37 +2,183 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
 
-from sr_envs.checks import Array, number, require_memory
-from sr_envs.exact.policies import moves, read_policy, require_ending
+from sr_envs.checks import Array, number, one_of, require_memory
+from sr_envs.exact import solvers
+from sr_envs.exact.policies import moves, read_policy, require_ending, require_mdp, under
+from sr_envs.exact.spectra import diagonalise
 from sr_envs.model.mdp import MDP
+from sr_envs.model.rewards import read_rewards
+
+MAX_RANK = 40
+"""A factorisation of a maze costs about as much as this many solves."""
 
 
-def _chain(mdp: MDP, gamma: float, policy: Any) -> tuple[Array, Any]:
-    gamma = number(gamma, "gamma", 0, 1)
-    policy = read_policy(mdp, policy)
-    P = moves(mdp, policy)
-    if gamma == 1:
-        require_ending(mdp, policy, P, "under this policy")
-    return policy, P
+def successor_matrix(
+    mdp: MDP, gamma: float, policy: Any = None, *, method: str = "inverse"
+) -> Array:
+    """Return the dense (S, S) M: `M[s, j]` is the discounted number of visits to j from s.
 
-
-def successor_matrix(mdp: MDP, gamma: float, policy: Any = None) -> Array:
-    """Return the dense M."""
-    _, P = _chain(mdp, gamma, policy)
-    require_memory(8 * mdp.n_states**2, "a dense M", "Use exact.Successor.")
-    return np.linalg.inv(np.eye(mdp.n_states) - gamma * P.toarray())
+    Parameters
+    ----------
+    gamma : float
+        From 0 to 1. It may be 1 only if every episode ends.
+    policy : (S, A) probabilities or (S,) actions, optional
+        By default, uniform over the allowed actions.
+    method : "inverse", "series" or "eigen"
+        (I - γP)^-1; the sum I + γP + γ²P² + ...; or U diag(1 / (1 - γλ)) U^-1, which is refused
+        where P has no eigendecomposition.
+    """
+    one_of(method, ("inverse", "series", "eigen"), "method")
+    require_mdp(mdp)
+    S, copies = mdp.n_states, {"inverse": 1, "series": 3, "eigen": 10}[method]
+    instead = "Use exact.Successor, which gives values, rows and columns without storing M."
+    require_memory(8 * copies * S * S, f"a dense M of {S:,} states", instead)
+    sr = Successor(mdp, gamma, policy)
+    if sr.gamma * solvers.MAX_STEPS > solvers.MAX_STEPS - 1:
+        solvers.solver_for(sr.P, sr.gamma)  # It refuses episodes that are too long for float64.
+    if method == "inverse":
+        return solvers.Dense(sr.P, sr.gamma).into_matrix()
+    if method == "eigen":
+        eigenvalues, U = diagonalise(sr.P.toarray())
+        return np.linalg.solve(U.T, (U / (1 - sr.gamma * eigenvalues)).T).T.real.copy()
+    # With n terms summed and power = (γP)^n, one product adds the next n.
+    M, power = np.eye(S), sr.gamma * sr.P.toarray()
+    while power.sum(axis=1).max() > 1e-17:
+        M += power @ M
+        power = power @ power
+    return M
 
 
 def values(mdp: MDP, gamma: float, policy: Any = None) -> Array:
-    """Return the values of a policy."""
-    policy, P = _chain(mdp, gamma, policy)
-    r_bar = np.vecdot(policy, mdp.expected_rewards)
-    if mdp.n_states <= 200:
-        return np.linalg.solve(np.eye(mdp.n_states) - gamma * P.toarray(), r_bar)
-    return spsolve(sparse.eye_array(mdp.n_states, format="csr") - gamma * P, r_bar)
+    """Return the (S,) expected discounted return of a policy, without forming M.
+
+    The parameters are those of `successor_matrix`.
+    """
+    return Successor(mdp, gamma, policy).values()
+
+
+class Successor:
+    """M kept factorised, for worlds of any size. The first answer factorises; later ones are fast.
+
+    The parameters are those of `successor_matrix`.
+
+    Attributes
+    ----------
+    mdp, gamma
+    policy : (S, A) array
+    P : (S, S) sparse array
+        The transitions under the policy, zero in terminal rows.
+    """
+
+    def __init__(self, mdp: MDP, gamma: float, policy: Any = None) -> None:
+        self.mdp, self.gamma = mdp, number(gamma, "gamma", 0, 1)
+        self.policy, self._uniform = read_policy(mdp, policy), policy is None
+        self.P = moves(mdp, self.policy)
+        if self.gamma == 1:
+            require_ending(mdp, self.policy, self.P, "this policy")
+        self._factorised = self.P
+
+    def values(self, rewards: Any = None) -> Array:
+        """Return the (S,) values of `rewards`, by default the world's own.
+
+        Rewards take any form that `MDP` takes. They are paid as the world's `reward_on` says, and
+        its step cost still applies.
+        """
+        return self._solver.solve(self._r_bar(rewards))
+
+    def batch_values(self, batch: Iterable[Any]) -> Array:
+        """Return (k, S) values for a list of k rewards, or for the rows of a (k, S) array."""
+        r_bars = [self._r_bar(rewards) for rewards in batch]
+        if not r_bars:
+            return np.empty((0, self.mdp.n_states))
+        return self._solver.solve(np.array(r_bars).T).T
+
+    def row(self, state: Any) -> Array:
+        """Return `M[state]`: the discounted visits to each state, starting from `state`."""
+        return self._solver.solve(self._unit(state), transposed=True)
+
+    def column(self, state: Any) -> Array:
+        """Return `M[:, state]`: the discounted visits to `state`, starting from each state."""
+        return self._solver.solve(self._unit(state))
+
+    def first_occupancy(self, state: Any) -> Array:
+        """Return `F[:, state]`: the expected γ^t at the first visit to `state`, from each state.
+
+        It is the value of a reward of 1 that is gone once found (Moskovitz et al. 2022).
+        """
+        column = self.column(state)
+        return column / column[self.mdp.index(state)]
+
+    def updated(self, changed_mdp: MDP, policy: Any = None) -> Successor:
+        """Return the `Successor` of a changed world with the same states; this one stays valid.
+
+        A few changed rows of P cost one solve each. It factorises again by itself where that is
+        cheaper or more accurate. The policy stays as it was, unless another is given.
+        """
+        require_mdp(changed_mdp)
+        if changed_mdp.action_mask.shape != self.policy.shape:
+            raise ValueError(
+                f"the changed world has {changed_mdp.action_mask.shape} states and actions, not "
+                f"{self.policy.shape}; add a wall with with_walls, which keeps state numbers"
+            )
+        kept = None if self._uniform else self.policy
+        new = Successor(changed_mdp, self.gamma, kept if policy is None else policy)
+        base, factorised = vars(self).get("_solver"), self._factorised
+        known: dict[int, Array] = {}
+        if isinstance(base, solvers.Patched):
+            if base.fresh:
+                base, factorised = base.fresh, self.P
+            else:
+                base, known = base.base, base.columns
+        if isinstance(base, solvers.Direct | solvers.Dense):
+            change = new.P - factorised
+            rows = np.flatnonzero(np.diff(change.indptr))
+            if not rows.size:
+                new._solver, new._factorised = base, factorised
+            elif rows.size <= MAX_RANK and new.mdp.n_states > solvers.DENSE_STATES:
+                change = self.gamma * change[rows]
+                new._solver = solvers.Patched(base, new.P, self.gamma, rows, change, known)
+                new._factorised = factorised
+        return new
+
+    @cached_property
+    def _solver(self) -> solvers.Solver:
+        return solvers.solver_for(self.P, self.gamma)
+
+    @cached_property
+    def _payments(self) -> tuple[sparse.csr_array, Array]:
+        """The matrix and the step costs that turn any rewards per state into r̄."""
+        unpaid, table, S = self.mdp.with_rewards(None), self.mdp.transitions, self.mdp.n_states
+        paid = under(self.policy, table.probability, unpaid.outcomes.slot, table.first, S + 1)
+        return paid[:, :S], np.vecdot(self.policy, unpaid.expected_rewards)
+
+    def _r_bar(self, rewards: Any) -> Array:
+        mdp = self.mdp
+        if rewards is not None:
+            rewards = read_rewards(rewards, mdp.states, mdp.actions)
+            if rewards.per == "state":
+                paid, costs = self._payments
+                return paid @ rewards.mean + costs
+            mdp = mdp.with_rewards(rewards)
+        return np.vecdot(self.policy, mdp.expected_rewards)
+
+    def _unit(self, state: Any) -> Array:
+        unit = np.zeros(self.mdp.n_states)
+        unit[self.mdp.index(state)] = 1
+        return unit
+
+    def __getstate__(self) -> dict[str, Any]:
+        # SuperLU's factors cannot be sent to another process, which makes its own.
+        state = vars(self) | {"_factorised": self.P}
+        state.pop("_solver", None)
+        return state
+
+    def __repr__(self) -> str:
+        return f"<Successor of {self.mdp}, gamma {self.gamma:g}>"

@@ -1,0 +1,196 @@
+"""Ways to solve (I - γP) x = b, and the choice between them."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+from scipy.sparse import csgraph, linalg
+
+from sr_envs.checks import Array, require_memory
+
+DENSE_STATES = 160
+"""Up to here LAPACK is faster than setting up anything sparse."""
+
+MAX_STEPS = 1e12
+"""The longest expected episode: float64 keeps about four digits of such an answer."""
+
+TINY = 1e-290
+"""Numbers below this are about to underflow, and have no relative accuracy."""
+
+
+class Solver(Protocol):
+    """Multiplies by M = (I - γP)^-1."""
+
+    def solve(self, b: Array, transposed: bool = False) -> Array:
+        """Return `M @ b`, or `M.T @ b`, for `b` of shape (S,) or (S, k)."""
+
+
+def solver_for(P: Any, gamma: float) -> Solver:
+    """Return the solver that suits a dense or sparse P."""
+    S = P.shape[0]
+    solver: Solver
+    if S <= DENSE_STATES or not sparse.issparse(P) or P.nnz > S * S / 8:
+        solver = Dense(P, gamma)
+    elif S <= 500 or width(P) <= 6 * S**0.5:
+        solver = Direct(P, gamma)
+    else:
+        solver = Iterative(P, gamma)
+    if (1 - gamma) * MAX_STEPS < 1:
+        steps = solver.solve(np.ones(S))
+        if not 0.5 < steps.min() <= steps.max() < MAX_STEPS:
+            raise _too_long()
+    return solver
+
+
+def width(P: sparse.csr_array) -> int:
+    """Estimate the size of the largest dense block that elimination would make."""
+    links = _links(P)
+    if (hubs := _hubs(links)).any():
+        links = links[~hubs][:, ~hubs]
+    # A tree is wide and yet makes no fill: only independent cycles do.
+    parts = csgraph.connected_components(links, connection="strong", return_labels=False)
+    cycles = (links.nnz - np.count_nonzero(links.diagonal())) // 2 - links.shape[0] + parts
+    if cycles <= P.shape[0] ** 0.5:
+        return int(cycles + hubs.sum())
+    place = np.empty(links.shape[0], np.int32)
+    place[csgraph.reverse_cuthill_mckee(links, symmetric_mode=True)] = np.arange(len(place))
+    band = np.abs(place.repeat(np.diff(links.indptr)) - place[links.indices]).max()
+    return int(min(band, cycles) + hubs.sum())
+
+
+class Dense:
+    """LAPACK's LU."""
+
+    def __init__(self, P: Any, gamma: float) -> None:
+        S = P.shape[0]
+        require_memory(8 * S * S, f"a dense system of {S:,} states", "Use a sparser world.")
+        system = P.copy() if isinstance(P, np.ndarray) else P.toarray()
+        system *= -gamma
+        system.flat[:: S + 1] += 1
+        # The transpose is in LAPACK's order and dominant by columns. So nothing is copied and no
+        # rows are swapped, which keeps tiny values accurate relative to their own size.
+        self.factors = lapack.dgetrf(system.T, overwrite_a=True)[:2]
+
+    def solve(self, b: Array, transposed: bool = False) -> Array:
+        return lapack.dgetrs(*self.factors, b, trans=0 if transposed else 1)[0]
+
+    def into_matrix(self) -> Array:
+        """Return M, written over the factors."""
+        work = 64 * len(self.factors[0])
+        return lapack.dgetri(*self.factors, lwork=work, overwrite_lu=True)[0].T
+
+
+class Direct:
+    """SuperLU, without pivoting: I - γP is diagonally dominant."""
+
+    def __init__(self, P: sparse.csr_array, gamma: float) -> None:
+        S = P.shape[0]
+        what = f"factorising {S:,} states"
+        require_memory(20 * P.nnz * np.log2(S + 1), what, "Use a smaller world.")
+        # Minimum degree takes quadratic time where nearly every state leads to one hub.
+        order = "COLAMD" if S > 5000 and _hubs(_links(P)).any() else "MMD_AT_PLUS_A"
+        options = {"SymmetricMode": True}
+        try:
+            self.factors = linalg.splu(_system(P, gamma).T, order, 0.0, options=options)
+        except RuntimeError as error:
+            raise _too_long() if "singular" in str(error) else MemoryError(what) from error
+
+    def solve(self, b: Array, transposed: bool = False) -> Array:
+        return self.factors.solve(b, "N" if transposed else "T")
+
+
+class Iterative:
+    """A Krylov method, for graphs so well connected that their factors would be dense.
+
+    Such graphs mix quickly, so it converges quickly. One that does not is factorised after all.
+    """
+
+    def __init__(self, P: sparse.csr_array, gamma: float) -> None:
+        self.P, self.gamma, self.system = P, gamma, _system(P, gamma)
+        self.direct: Direct | None = None
+
+    def solve(self, b: Array, transposed: bool = False) -> Array:
+        if self.direct:
+            return self.direct.solve(b, transposed)
+        if b.ndim == 2:
+            return np.column_stack([self.solve(column, transposed) for column in b.T])
+        system = self.system.T if transposed else self.system
+        x = np.zeros(len(b))
+        for _ in range(5):
+            residual = b - system @ x
+            if (size := np.abs(residual).max()) <= 1e-14 * np.abs(x).max():
+                return x
+            x += size * linalg.gcrotmk(system, residual / size, rtol=1e-8, maxiter=40, k=10)[0]
+        what = "factorising this world, on which iteration does not converge,"
+        require_memory(24 * width(self.P) ** 2, what, "Use a smaller gamma.")
+        self.direct = Direct(self.P, self.gamma)
+        return self.solve(b, transposed)
+
+
+class Patched:
+    """The Woodbury identity: another P's factors, corrected for the rows that differ.
+
+    With D those k rows of γ(P - P₀) and Z the same k columns of M₀, M = M₀ + Z (I - DZ)^-1 D M₀.
+    The correction subtracts, so it can lose values that became very small. Every answer is
+    checked against P, entry by entry, and P is factorised if one fails.
+    """
+
+    def __init__(
+        self, base: Solver, P: Any, gamma: float, rows: Array, change: Any, known: dict[int, Array]
+    ) -> None:
+        self.base, self.P, self.gamma, self.change = base, P, gamma, change
+        self.fresh: Solver | None = None
+        new = [row for row in rows.tolist() if row not in known]
+        units = np.zeros((P.shape[0], len(new)), order="F")
+        units[new, range(len(new))] = 1
+        found = known | dict(zip(new, base.solve(units).T if new else [], strict=True))
+        self.columns = {row: found[row] for row in rows.tolist()}
+
+    @cached_property
+    def _correction(self) -> tuple[Array, Array]:
+        Z = np.array(list(self.columns.values()))
+        touched = np.unique(self.change.indices)
+        capacitance = np.eye(len(Z)) - self.change[:, touched] @ Z[:, touched].T
+        return Z, np.linalg.pinv(capacitance)
+
+    def solve(self, b: Array, transposed: bool = False) -> Array:
+        if self.fresh:
+            return self.fresh.solve(b, transposed)
+        Z, inverse = self._correction
+        P = self.P.T if transposed else self.P
+        if transposed:
+            x = self.base.solve(b + self.change.T @ (inverse.T @ (Z @ b)), transposed)
+        else:
+            x = self.base.solve(b)
+            x += Z.T @ (inverse @ (self.change @ x))
+        # One step of the series makes a state that was walled off exactly unreachable.
+        x = b + self.gamma * (P @ x)
+        size = np.abs(b) + self.gamma * (P @ np.abs(x))
+        if np.all(np.abs(b + self.gamma * (P @ x) - x) <= 1e-12 * size + TINY):
+            return x
+        self.fresh = solver_for(self.P, self.gamma)
+        return self.fresh.solve(b, transposed)
+
+
+def _system(P: sparse.csr_array, gamma: float) -> sparse.csr_array:
+    return sparse.eye_array(P.shape[0], format="csr") - gamma * P
+
+
+def _links(P: sparse.csr_array) -> sparse.csr_array:
+    pattern = P.astype(bool)
+    return pattern + pattern.T
+
+
+def _hubs(links: sparse.csr_array) -> Array:
+    return np.diff(links.indptr) > 10 * links.shape[0] ** 0.5
+
+
+def _too_long() -> ValueError:
+    return ValueError(
+        f"some episodes last over {MAX_STEPS:g} steps on average, which float64 cannot resolve "
+        "without discounting"
+    )
