@@ -12,7 +12,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import LogNorm, Normalize
 
 from sr_envs import MDP
-from sr_envs.checks import Array, float_array
+from sr_envs.checks import Array, float_array, number
 from sr_envs.exact.policies import require_mdp
 from sr_envs.model.grid import Grid
 
@@ -50,8 +50,14 @@ def colour_scale(shown: Array, vmin: float | None, vmax: float | None, log: bool
     if log and (seen < 0).any():
         raise ValueError("log=True needs values that are not negative")
     seen = seen[seen > 0] if log else seen
-    low, high = (seen.min(), seen.max()) if seen.size else (1.0, 1.0)
-    low, high = low if vmin is None else vmin, high if vmax is None else vmax
+    low, high = (seen.min(), seen.max()) if seen.size else (1.0 * log, 1.0 * log)
+    if vmax is not None:
+        high = number(vmax, "vmax")
+    if vmin is None:
+        low = min(low, high)
+    else:
+        low = number(vmin, "vmin", 1e-300 if log else -np.inf, np.inf if vmax is None else high)
+        high = max(low, high)
     if low == high:
         # A colour bar would widen this range itself, and recolour the picture as it did so.
         low, high = (low / 10, high) if log else (low, low + max(1.0, abs(low)))

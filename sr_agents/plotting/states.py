@@ -129,10 +129,10 @@ def fields(mdp: MDP, M: Any, states: Iterable[Any], axes: Any = None, **options:
     """
     require_mdp(mdp)
     chosen = [mdp.index(state) for state in states]
+    found = [place_field(mdp, M, state) for state in chosen[:MAX_PANELS]]
     axes = _panels(mdp, len(chosen), axes)
     options = {"cmap": "magma", "colorbar": False, "marks": False, "label": "visits", **options}
-    for ax, state in zip(axes, chosen, strict=True):
-        field = place_field(mdp, M, state)
+    for ax, state, field in zip(axes, chosen, found, strict=True):
         values(mdp, field, ax=ax, **{"title": mdp.states.label(state), **options})
     return axes
 
@@ -180,13 +180,7 @@ def _letter(ax: Axes, mdp: MDP, grid: Grid) -> Array:
         "S": (mdp.start > 0) & (mdp.given_start is not None),
     }
     size = np.clip(160 / max(grid.shape), 6, 11)
-    style = {
-        "color": "white",
-        "size": size,
-        "weight": "bold",
-        "ha": "center",
-        "va": "center_baseline",
-    }
+    style = {"color": "white", "weight": "bold", "ha": "center", "va": "center_baseline"}
     outline = [withStroke(linewidth=size / 5, foreground="black")]
     lettered = np.zeros(mdp.n_states, bool)
     for letter, states in letters.items():
@@ -194,7 +188,7 @@ def _letter(ax: Axes, mdp: MDP, grid: Grid) -> Array:
         # Letters on most of the cells would hide the picture.
         if states.sum() <= min(MAX_MARKS, max(4, mdp.n_states // 3)):
             for x, y in canvas.centres(grid, grid.cells[states]):
-                ax.text(x, y, letter, style, path_effects=outline)
+                ax.text(x, y, letter, style, size=size, path_effects=outline)
             lettered |= states
     return lettered
 

@@ -65,64 +65,74 @@ def optimal(mdp: MDP, gamma: float) -> Optimal:
 
 
 def _iterate(mdp: MDP, R: Array, gamma: float) -> Optimal:
-    (S, A), small = R.shape, mdp.n_states <= DENSE_STATES
-    P: Any = mdp.transition_matrix
-    P = P.toarray() if small and S * S * A < 1e7 else P
-    rows, rewards = np.arange(0, S * A, A), R.ravel()
-    policy, tolerance, noise = R.argmax(axis=1), TIE, TINY
-
-    def evaluate(policy: Array) -> tuple[Array, float]:
-        if gamma == 1:
-            chosen = policies.read_policy(mdp, policy)
-            policies.require_ending(mdp, chosen, policies.moves(mdp, chosen), "the best policy")
-        solver = solver_for(P[rows + policy], gamma)
-        V = solver.solve(rewards[rows + policy])
-        # Iteration is accurate only relative to the largest value.
-        return V, np.abs(V).max() if isinstance(solver, Iterative) else TINY
-
-    def sweep(V: Array, nearness: Array) -> Array:
-        sweeps.Sweeper(P, R, gamma, V, policy).run(np.argsort(nearness, kind="stable"), tolerance)
-        return V
-
-    if gamma == 1:
-        uniform = policies.read_policy(mdp, None)
-        steps = policies.require_ending(mdp, uniform, policies.moves(mdp, uniform), "every policy")
-        policy = _toward(mdp, steps)
-        V, noise = evaluate(policy)
-        V = V if small else sweep(V, steps)
-    elif small:
-        V = _explore(mdp, R, gamma) if mdp.grid else evaluate(policy)[0]
-    elif mdp.grid or mdp.outcomes.ends.any() or (mixed := sweeps.extrapolate(P, R, gamma)) is None:
-        best = np.where(mdp.terminal, 0, rewards[rows + policy])
-        steps = _steps_to(mdp, rewards[rows + policy] >= best.max() if best.max() > 0 else None)
-        V = sweep(np.full(S, min(best.min(), 0) / (1 - gamma)), steps)
-    else:
-        V = mixed
-
+    (S, A), P = R.shape, _table(mdp)
+    rows, rewards, tolerance = np.arange(0, S * A, A), R.ravel(), TIE
+    policy = R.argmax(axis=1)
+    V, noise = _first_values(mdp, P, R, gamma, policy)
     for attempt in itertools.count():
         Q = (rewards + P @ (gamma * V)).reshape(S, A)
-        greedy = Q.argmax(axis=1)
-        best, sizes = Q.take(rows + greedy), np.abs(V)
+        greedy = rows + Q.argmax(axis=1)
+        best, sizes = Q.take(greedy), np.abs(V)
         if V.min() < 0 < V.max():
-            sizes = np.maximum(sizes, (P @ sizes)[rows + greedy])
-        slack = tolerance * (sizes + np.abs(rewards[rows + greedy]) + noise)
-        policy = np.where(best > Q.take(rows + policy) + slack, greedy, policy)
+            sizes = (P @ sizes)[greedy]
+        slack = tolerance * (sizes + np.abs(rewards[greedy]) + noise)
+        policy = np.where(best - slack > Q.take(rows + policy), greedy - rows, policy)
         if (np.abs(best - V) <= slack).all():
             break
-        before, (V, noise) = V, evaluate(policy)
+        before, (V, noise) = V, _evaluate(mdp, P, R, gamma, policy)
         # Exact evaluations only rise. Once they do not, the tolerance is below their rounding.
         if attempt > 3 and ((before - slack > V).any() or (before + slack >= V).all()):
             tolerance *= 4
-        if not small and np.any(np.abs(V - before) > 1e6 * slack):
-            V = sweep(V, -V)
+        if S > DENSE_STATES and np.any(np.abs(V - before) > 1e6 * slack):
+            sweeps.Sweeper(mdp.transition_matrix, R, gamma, V, policy).run(-V, tolerance)
     return Optimal(V, Q, policy)
 
 
-def _explore(mdp: MDP, R: Array, gamma: float) -> Array:
-    """Return a random walk's values, whose slope already points to distant rewards."""
-    uniform = policies.read_policy(mdp, None)
-    r_bar = np.vecdot(uniform, np.where(mdp.action_mask, R, 0))
-    return solver_for(policies.moves(mdp, uniform), gamma).solve(r_bar)
+def _table(mdp: MDP) -> Any:
+    """Return `P[s * A + a, s']` in the form that multiplies fastest."""
+    P = mdp.transition_matrix
+    if len(P.data) == (entries := P.shape[0] * P.shape[1]):
+        return P.data.reshape(P.shape)
+    return P.toarray() if mdp.n_states <= DENSE_STATES and entries < 1e7 else P
+
+
+def _evaluate(mdp: MDP, P: Any, R: Array, gamma: float, policy: Array) -> tuple[Array, float]:
+    """Return a policy's values, and the size below which they have no relative accuracy."""
+    if gamma == 1:
+        chosen = policies.read_policy(mdp, policy)
+        policies.require_ending(mdp, chosen, policies.moves(mdp, chosen), "the best policy")
+    pairs = np.arange(0, R.size, R.shape[1]) + policy
+    solver = solver_for(P[pairs], gamma)
+    V = solver.solve(R.take(pairs))
+    return V, np.abs(V).max() if isinstance(solver, Iterative) else TINY
+
+
+def _first_values(mdp: MDP, P: Any, R: Array, gamma: float, policy: Array) -> tuple[Array, float]:
+    """Start near the answer, as `_evaluate` returns it, and improve `policy` in place."""
+    small = mdp.n_states <= DENSE_STATES
+    if gamma == 1:
+        steps = _steps_to(mdp, None)
+        if np.isinf(steps).any():
+            raise policies.endless(mdp, np.isinf(steps), "every policy")
+        policy[:] = _toward(mdp, steps)
+        V, noise = _evaluate(mdp, P, R, gamma, policy)
+    elif small and mdp.grid:
+        # A random walk's values already slope toward distant rewards.
+        uniform = policies.read_policy(mdp, None)
+        walk = solver_for(policies.moves(mdp, uniform), gamma)
+        return walk.solve(np.vecdot(uniform, np.where(mdp.action_mask, R, 0))), TINY
+    elif small:
+        return _evaluate(mdp, P, R, gamma, policy)
+    else:
+        may_mix = not (mdp.grid or mdp.outcomes.ends.any())
+        if may_mix and (mixed := sweeps.extrapolate(P, R, gamma)) is not None:
+            return mixed, TINY
+        best = R.max(axis=1)
+        steps = _steps_to(mdp, best >= best.max() / 2 if best.max() > 0 else None)
+        V, noise = np.full(len(R), best[~mdp.terminal].min(initial=0) / (1 - gamma)), TINY
+    if not small:
+        sweeps.Sweeper(mdp.transition_matrix, R, gamma, V, policy).run(steps, TIE)
+    return V, noise
 
 
 def _usual_reward(mdp: MDP) -> float:

@@ -87,12 +87,10 @@ def steps_to(P: sparse.csr_array, targets: Array) -> Array:
     return csgraph.dijkstra(P.T, indices=np.flatnonzero(targets), unweighted=True, min_only=True)
 
 
-def require_ending(mdp: MDP, policy: Array, P: sparse.csr_array, how: str) -> Array:
-    """Return the fewest moves from each state to an end, which γ = 1 needs to be finite."""
-    steps = steps_to(P, ending(mdp, policy) > 0)
-    if np.isinf(steps).any():
-        raise endless(mdp, np.isinf(steps), how)
-    return steps
+def require_ending(mdp: MDP, policy: Array, P: sparse.csr_array, how: str) -> None:
+    """Refuse a policy, with transitions `P`, under which some state never reaches an end."""
+    if (stuck := np.isinf(steps_to(P, ending(mdp, policy) > 0))).any():
+        raise endless(mdp, stuck, how)
 
 
 def endless(mdp: MDP, states: Array, how: str) -> ValueError:

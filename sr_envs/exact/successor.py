@@ -41,7 +41,7 @@ def successor_matrix(
     instead = "Use exact.Successor, which gives values, rows and columns without storing M."
     require_memory(8 * copies * S * S, f"a dense M of {S:,} states", instead)
     sr = Successor(mdp, gamma, policy)
-    if sr.gamma * solvers.MAX_STEPS > solvers.MAX_STEPS - 1:
+    if (1 - sr.gamma) * solvers.MAX_STEPS < 1:
         solvers.solver_for(sr.P, sr.gamma)  # It refuses episodes that are too long for float64.
     if method == "inverse":
         return solvers.Dense(sr.P, sr.gamma).into_matrix()

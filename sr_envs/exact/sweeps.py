@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -12,11 +14,11 @@ from sr_envs.exact.solvers import TINY
 SETTLED = 2e-14
 """The change, relative to a value's own size, below which iteration stops."""
 
-MAX_SWEEPS = 16
-"""About as many sweeps as cost one factorisation."""
+MAX_SWEEPS, FOLLOW = 24, 20
+"""Improvements before a linear solve takes over, and the cheap sweeps after each."""
 
 
-def extrapolate(P: sparse.csr_array, R: Array, gamma: float) -> Array | None:
+def extrapolate(P: Any, R: Array, gamma: float) -> Array | None:
     """Run modified policy iteration on a world without endings; give up unless it mixes fast.
 
     Once a policy has mixed, every state's change is the same, and the rest of the geometric series
@@ -32,14 +34,15 @@ def extrapolate(P: sparse.csr_array, R: Array, gamma: float) -> Array | None:
             return None
         if switched:
             moves, last = P[pairs], pairs
+            moves *= gamma
         V, spread = Q[pairs], np.ptp(change)
         # Evaluate a policy only as exactly as it is likely to last.
         final = switched <= S / 1000
         enough = SETTLED * np.abs(V).mean() if final else spread * (switched / S) ** 2 / 10
-        for step in range(200):
-            change = moves @ change
-            change *= gamma
-            V += change
+        for step in range(0, 200, 3):
+            for _ in range(3):
+                change = moves @ change
+                V += change
             if (left := np.ptp(change)) <= enough:
                 break
             if left > 10 * spread * 0.85**step:
@@ -51,7 +54,7 @@ def extrapolate(P: sparse.csr_array, R: Array, gamma: float) -> Array | None:
 
 
 class Sweeper(Part):
-    """Gauss-Seidel value iteration, which changes `V` and `policy` in place.
+    """Gauss-Seidel modified policy iteration, which changes `V` and `policy` in place.
 
     Taken best state first, one sweep carries a reward along a path of any length.
     """
@@ -59,33 +62,37 @@ class Sweeper(Part):
     def __init__(
         self, P: sparse.csr_array, R: Array, gamma: float, V: Array, policy: Array
     ) -> None:
-        self.first, self.next_state, self.probability = P.indptr, P.indices, P.data
-        self.R, self.gamma, self.V, self.policy = R, gamma, V, policy
-        self.order, self.switches = np.arange(len(V)), 0
+        # Unsigned indices spare compiled code its checks for negative ones.
+        self.first, self.next_state = P.indptr.astype(np.uint64), P.indices.astype(np.uint32)
+        self.probability, self.R, self.gamma, self.V, self.policy = P.data, R, gamma, V, policy
+        self.order, self.switches = np.empty(0, np.uint32), 0
+        # The rows that the last sweep chose, packed in its order: far cheaper to go through again.
+        self.packed_end, self.packed_reward = np.empty(len(V), np.uint64), np.empty(len(V))
+        self.packed_next, self.packed_weight = np.empty(P.nnz, np.uint32), np.empty(P.nnz)
 
-    def run(self, order: Array, tolerance: float) -> None:
-        """Sweep until the values settle, or until a linear solve would finish the job sooner."""
+    def run(self, rank: Array, tolerance: float) -> None:
+        """Sweep from the lowest `rank` until values settle, or a linear solve would be sooner."""
         from sr_envs.compiled.jit import compiled
 
-        sweep = compiled(Sweeper.sweep, self, "f8")
-        self.order, changes, quiet = order, [np.inf], 0
+        improve, follow = compiled(Sweeper.improve, self, "f8"), compiled(Sweeper.follow, self)
+        self.order, change = np.argsort(rank, kind="stable").astype(np.uint32), np.inf
         for count in range(1, MAX_SWEEPS + 1):
-            changes.append(sweep(tolerance))
-            quiet = 0 if self.switches else quiet + 1
-            if changes[-1] < SETTLED or (quiet > 5 and changes[-1] > changes[-6] / 2):
+            before, change = change, improve(tolerance)
+            if change < SETTLED or (not self.switches and change > before / 2):
                 return
-            if count in (2, 6):
+            for _ in range(FOLLOW * (count > 1)):
+                follow()
+            if count in (2, 4):
                 self.order = self.order[np.argsort(-self.V[self.order], kind="stable")]
 
-    def sweep(self, tolerance: float) -> float:
-        """Update every state once, and return the largest relative change."""
-        largest, switches = 0.0, 0
-        for s in self.order:
-            best, best_a, best_size, kept = -np.inf, 0, 0.0, -np.inf
-            for a in range(self.R.shape[1]):
-                pair = s * self.R.shape[1] + a
+    def improve(self, tolerance: float) -> float:
+        """Give every state its best action, and return the largest relative change of value."""
+        largest, switches, packed, A = 0.0, 0, 0, self.R.shape[1]
+        for place, s in enumerate(self.order):
+            best, best_a, best_size, best_leave, kept = -np.inf, 0, 0.0, 1.0, -np.inf
+            for a in range(A):
                 ahead, size, leave = 0.0, 0.0, 1.0
-                for entry in range(self.first[pair], self.first[pair + 1]):
+                for entry in range(self.first[s * A + a], self.first[s * A + a + 1]):
                     weight, s_next = self.gamma * self.probability[entry], self.next_state[entry]
                     size += weight * abs(self.V[s_next])
                     if s_next == s:
@@ -97,12 +104,30 @@ class Sweeper(Part):
                 if a == self.policy[s]:
                     kept = q
                 if q > best:
-                    best, best_a, best_size = q, a, size + abs(self.R[s, a]) + TINY
+                    best, best_a, best_leave = q, a, leave
+                    best_size = size + abs(self.R[s, a]) + TINY
             if best > kept + tolerance * best_size:
                 self.policy[s] = best_a
                 switches += 1
+            self.packed_reward[place] = self.V[s]
             if best > -np.inf:
                 largest = max(largest, abs(best - self.V[s]) / best_size)
-                self.V[s] = best
+                self.V[s], self.packed_reward[place] = best, self.R[s, best_a] / best_leave
+                for entry in range(self.first[s * A + best_a], self.first[s * A + best_a + 1]):
+                    if self.next_state[entry] != s:
+                        weight = self.gamma * self.probability[entry] / best_leave
+                        self.packed_next[packed] = self.next_state[entry]
+                        self.packed_weight[packed] = weight
+                        packed += 1
+            self.packed_end[place] = packed
         self.switches = switches
         return largest
+
+    def follow(self) -> None:
+        """Update every state once under the actions that `improve` last chose."""
+        start = np.uint64(0)
+        for place, s in enumerate(self.order):
+            value = self.packed_reward[place]
+            for entry in range(start, self.packed_end[place]):
+                value += self.packed_weight[entry] * self.V[self.packed_next[entry]]
+            self.V[s], start = value, self.packed_end[place]
