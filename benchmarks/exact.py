@@ -1,4 +1,4 @@
-"""Exact solvers against SciPy's `spsolve` and QuantEcon. Takes about ten minutes."""
+"""Exact solvers against SciPy's `spsolve` and QuantEcon. Takes a few minutes."""
 
 from __future__ import annotations
 

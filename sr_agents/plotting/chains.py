@@ -94,7 +94,7 @@ def graph(
             ax.add_patch(Circle(point, radius, fill=False, ec=INK))
         inner = radius * (0.86 if mdp.terminal[state] else 1)
         ax.add_patch(Circle(point, inner, fc=shades[state], ec=INK))
-        size = np.clip(240 * radius / max(len(label), 2), 4, 11)
+        size = np.clip(170 * radius / max(len(label), 2), 4, 11)
         style = {"ha": "center", "va": "center", "size": size, "color": _ink_on(shades[state])}
         ax.text(point[0], point[1], label, style, parse_math=False)
     for source, target, chance in zip(P.row, P.col, P.data, strict=True):

@@ -209,7 +209,7 @@ def _arrows(ax: Axes, grid: Grid, policy: Array, lettered: Array) -> None:
     begin = np.where(lettered[state], 0.25, np.where(lone, -0.3, 0.0))
     end = np.where(lettered[state], 0.55, np.where(lone, 0.3, 0.45 * share[state, action]))
     tails = canvas.centres(grid, grid.cells[state]) + begin[:, None] * direction
-    geometry = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "x", "width": 0.08}
-    head = {"headwidth": 3.5, "headlength": 3, "headaxislength": 2.8}
-    ink = {"color": "white", "edgecolor": "black", "linewidth": min(0.4, 6 / max(grid.shape))}
+    geometry: Any = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "x", "width": 0.08}
+    head: Any = {"headwidth": 3.5, "headlength": 3, "headaxislength": 2.8}
+    ink: Any = {"color": "white", "edgecolor": "black", "linewidth": min(0.4, 6 / max(grid.shape))}
     ax.quiver(*tails.T, *((end - begin)[:, None] * direction).T, **geometry, **head, **ink)

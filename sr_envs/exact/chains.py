@@ -224,7 +224,7 @@ def _censor(P: Array) -> Array:
 def _between_returns(P: sparse.csr_array) -> Array:
     """Count visits between two returns to a likely state; a rare one would lose every digit."""
     everywhere = np.ones(P.shape[0])
-    home = solver_for(P, 1 - 1e-9).solve(everywhere, transposed=True).argmax()
+    home = solver_for(P, 1 - 1e-6).solve(everywhere, transposed=True).argmax()
     away = np.delete(np.arange(P.shape[0]), home)
     return np.insert(_visits(P, away, P[[home]].toarray()[0, away], transposed=True), home, 1.0)
 

@@ -16,6 +16,7 @@ from scipy.sparse import csgraph
 
 from sr_envs.checks import Array, number
 from sr_envs.exact import policies, sweeps
+from sr_envs.exact.chains import structure
 from sr_envs.exact.solvers import DENSE_STATES, TINY, Iterative, solver_for
 from sr_envs.model.mdp import MDP
 
@@ -69,6 +70,7 @@ def _iterate(mdp: MDP, R: Array, gamma: float) -> Optimal:
     rows, rewards, tolerance = np.arange(0, S * A, A), R.ravel(), TIE
     policy = R.argmax(axis=1)
     V, noise = _first_values(mdp, P, R, gamma, policy)
+    ends = _toward(mdp, _steps_to(mdp, None)) if gamma == 1 else None
     for attempt in itertools.count():
         Q = (rewards + P @ (gamma * V)).reshape(S, A)
         greedy = rows + Q.argmax(axis=1)
@@ -77,7 +79,9 @@ def _iterate(mdp: MDP, R: Array, gamma: float) -> Optimal:
             sizes = (P @ sizes)[greedy]
         slack = tolerance * (sizes + np.abs(rewards[greedy]) + noise)
         policy = np.where(best - slack > Q.take(rows + policy), greedy - rows, policy)
-        if (np.abs(best - V) <= slack).all():
+        if ends is not None and _undo_loops(mdp, policy, ends):
+            tolerance *= 4
+        elif (np.abs(best - V) <= slack).all():
             break
         before, (V, noise) = V, _evaluate(mdp, P, R, gamma, policy)
         # Exact evaluations only rise. Once they do not, the tolerance is below their rounding.
@@ -98,9 +102,6 @@ def _table(mdp: MDP) -> Any:
 
 def _evaluate(mdp: MDP, P: Any, R: Array, gamma: float, policy: Array) -> tuple[Array, float]:
     """Return a policy's values, and the size below which they have no relative accuracy."""
-    if gamma == 1:
-        chosen = policies.read_policy(mdp, policy)
-        policies.require_ending(mdp, chosen, policies.moves(mdp, chosen), "the best policy")
     pairs = np.arange(0, R.size, R.shape[1]) + policy
     solver = solver_for(P[pairs], gamma)
     V = solver.solve(R.take(pairs))
@@ -146,7 +147,8 @@ def _usual_reward(mdp: MDP) -> float:
 def _steps_to(mdp: MDP, targets: Array | None) -> Array:
     """Return the fewest moves to the mask `targets`, or else to an end."""
     uniform = policies.read_policy(mdp, None)
-    targets = policies.ending(mdp, uniform) > 0 if targets is None else targets
+    if targets is None:
+        return policies.steps_to_end(mdp, uniform)
     return policies.steps_to(policies.moves(mdp, uniform), targets)
 
 
@@ -155,6 +157,25 @@ def _toward(mdp: MDP, steps: Array) -> Array:
     outcomes = mdp.outcomes
     nearer = outcomes.ends | (steps[outcomes.next_state] < mdp.transitions.from_state(steps))
     return np.where(mdp.action_mask, policies.per_pair(mdp, nearer), -1).argmax(axis=1)
+
+
+def _undo_loops(mdp: MDP, policy: Array, ends: Array) -> bool:
+    """Keep `policy` ending at γ = 1, and tell whether it had to be changed.
+
+    A loop that pays is refused. Any other came of rounding in a tie, and its states go back to
+    `ends`, the last policy that ended, which is then brought up to date.
+    """
+    chosen = policies.read_policy(mdp, policy)
+    stuck = np.isinf(policies.steps_to_end(mdp, chosen))
+    if stuck.any():
+        chain = structure(mdp, policy)
+        paid = (
+            stuck & chain.recurrent[chain.class_of] & (np.vecdot(chosen, mdp.expected_rewards) > 0)
+        )
+        if paid.any():
+            raise policies.endless(mdp, paid, "the best policy")
+    ends[:] = policy[:] = np.where(stuck, ends, policy)
+    return bool(stuck.any())
 
 
 def _refuse_free_loops(mdp: MDP, solution: Optimal) -> None:
@@ -179,7 +200,7 @@ def _mind_the_horizon(mdp: MDP, R: Array, gamma: float, solution: Optimal, offse
     faint = np.abs(V) <= max(TINY, 1e-15 * abs(offset))
     if not faint.any():
         return
-    steps = _steps_to(mdp, (R > 0).any(axis=1))
+    steps = _steps_to(mdp, R.max(axis=1) > 0)
     faint &= np.isfinite(steps) & (steps * np.log(gamma) < np.log(1e-10))
     if faint.any():
         np.copyto(policy, _toward(mdp, steps), where=faint & (np.abs(V) <= TINY))

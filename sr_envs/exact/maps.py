@@ -12,6 +12,7 @@ from scipy import linalg
 from scipy.sparse.linalg import LinearOperator
 
 from sr_envs.checks import Array, finite_array, require_memory, whole
+from sr_envs.exact.ordering import dissection
 from sr_envs.exact.policies import moves, read_policy, require_mdp
 from sr_envs.exact.solvers import solver_for
 from sr_envs.exact.spectra import MAX_DENSE, leading
@@ -147,7 +148,7 @@ def _leading_pairs(M: Any, k: int) -> tuple[Array, Array]:
         return leading(M, k + 2, False, "LR")
     # M has P's eigenvectors at any γ, and a γ near 1 spreads the leading eigenvalues apart.
     gamma = max(M.gamma, 1 - 1 / M.mdp.n_states)
-    solver = M._solver if gamma == M.gamma else solver_for(M.P, gamma)
+    solver = M._solver if gamma == M.gamma else solver_for(M.P, gamma, dissection(M.mdp))
     operator = LinearOperator(M.P.shape, solver.solve, dtype=float)
     found, vectors = leading(operator, k + 2, _symmetric(M.P), "LM")
     return 1 / (1 - M.gamma * (1 - 1 / found) / gamma), vectors

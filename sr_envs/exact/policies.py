@@ -87,10 +87,9 @@ def steps_to(P: sparse.csr_array, targets: Array) -> Array:
     return csgraph.dijkstra(P.T, indices=np.flatnonzero(targets), unweighted=True, min_only=True)
 
 
-def require_ending(mdp: MDP, policy: Array, P: sparse.csr_array, how: str) -> None:
-    """Refuse a policy, with transitions `P`, under which some state never reaches an end."""
-    if (stuck := np.isinf(steps_to(P, ending(mdp, policy) > 0))).any():
-        raise endless(mdp, stuck, how)
+def steps_to_end(mdp: MDP, policy: Array) -> Array:
+    """Return the fewest moves from each state to one where the episode can end."""
+    return steps_to(moves(mdp, policy), ending(mdp, policy) > 0)
 
 
 def endless(mdp: MDP, states: Array, how: str) -> ValueError:

@@ -8,9 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import linalg
 
 from sr_envs.checks import Array, require_memory
+from sr_envs.exact.ordering import LARGE, hubs, width
 
 DENSE_STATES = 160
 """Up to here LAPACK is faster than setting up anything sparse."""
@@ -29,14 +30,14 @@ class Solver(Protocol):
         """Return `M @ b`, or `M.T @ b`, for `b` of shape (S,) or (S, k)."""
 
 
-def solver_for(P: Any, gamma: float) -> Solver:
-    """Return the solver that suits a dense or sparse P."""
+def solver_for(P: Any, gamma: float, order: Array | None = None) -> Solver:
+    """Return the solver that suits a dense or sparse P, given any good `order` of elimination."""
     S = P.shape[0]
     solver: Solver
     if S <= DENSE_STATES or not sparse.issparse(P) or P.nnz > S * S / 8:
         solver = Dense(P, gamma)
-    elif S <= 500 or width(P) <= 6 * S**0.5:
-        solver = Direct(P, gamma)
+    elif S <= 500 or order is not None or width(P) <= 6 * S**0.5:
+        solver = Direct(P, gamma, order)
     else:
         solver = Iterative(P, gamma)
     if (1 - gamma) * MAX_STEPS < 1:
@@ -44,22 +45,6 @@ def solver_for(P: Any, gamma: float) -> Solver:
         if not 0.5 < steps.min() <= steps.max() < MAX_STEPS:
             raise _too_long()
     return solver
-
-
-def width(P: sparse.csr_array) -> int:
-    """Estimate the size of the largest dense block that elimination would make."""
-    links = _links(P)
-    if (hubs := _hubs(links)).any():
-        links = links[~hubs][:, ~hubs]
-    # A tree is wide and yet makes no fill: only independent cycles do.
-    parts = csgraph.connected_components(links, connection="strong", return_labels=False)
-    cycles = (links.nnz - np.count_nonzero(links.diagonal())) // 2 - links.shape[0] + parts
-    if cycles <= P.shape[0] ** 0.5:
-        return int(cycles + hubs.sum())
-    place = np.empty(links.shape[0], np.int32)
-    place[csgraph.reverse_cuthill_mckee(links, symmetric_mode=True)] = np.arange(len(place))
-    band = np.abs(place.repeat(np.diff(links.indptr)) - place[links.indices]).max()
-    return int(min(band, cycles) + hubs.sum())
 
 
 class Dense:
@@ -87,20 +72,38 @@ class Dense:
 class Direct:
     """SuperLU, without pivoting: I - γP is diagonally dominant."""
 
-    def __init__(self, P: sparse.csr_array, gamma: float) -> None:
+    def __init__(self, P: sparse.csr_array, gamma: float, order: Array | None = None) -> None:
         S = P.shape[0]
         what = f"factorising {S:,} states"
-        require_memory(20 * P.nnz * np.log2(S + 1), what, "Use a smaller world.")
-        # Minimum degree takes quadratic time where nearly every state leads to one hub.
-        order = "COLAMD" if S > 5000 and _hubs(_links(P)).any() else "MMD_AT_PLUS_A"
-        options = {"SymmetricMode": True}
+        require_memory(15 * P.nnz * np.log2(S + 1), what, "Use a smaller world.")
+        if order is None and S >= LARGE and (busy := hubs(P)).any():
+            # Minimum degree takes quadratic time on a hub: order the rest, and put hubs last.
+            rest = np.flatnonzero(~busy)
+            places = Direct(P[rest][:, rest], gamma).places
+            order = np.r_[rest[np.argsort(places)], np.flatnonzero(busy)]
+        self.order = order
+        system = _system(P if order is None else P[order][:, order], gamma).T
+        ordering = "MMD_AT_PLUS_A" if order is None else "NATURAL"
+        options = {"SymmetricMode": True, "Equil": False}
         try:
-            self.factors = linalg.splu(_system(P, gamma).T, order, 0.0, options=options)
-        except RuntimeError as error:
-            raise _too_long() if "singular" in str(error) else MemoryError(what) from error
+            self.factors = linalg.splu(system, ordering, 0.0, 1, 4, options)
+        except (RuntimeError, SystemError) as error:
+            if "singular" in str(error):
+                raise _too_long() from None
+            raise MemoryError(f"{what} ran out of memory") from error
+
+    @property
+    def places(self) -> Array:
+        """When each state is eliminated."""
+        return self.factors.perm_c if self.order is None else np.argsort(self.order)
 
     def solve(self, b: Array, transposed: bool = False) -> Array:
-        return self.factors.solve(b, "N" if transposed else "T")
+        which = "N" if transposed else "T"
+        if self.order is None:
+            return self.factors.solve(b, which)
+        x = np.empty(b.shape, order="F")
+        x[self.order] = self.factors.solve(b.take(self.order, axis=0), which)
+        return x
 
 
 class Iterative:
@@ -178,15 +181,6 @@ class Patched:
 
 def _system(P: sparse.csr_array, gamma: float) -> sparse.csr_array:
     return sparse.eye_array(P.shape[0], format="csr") - gamma * P
-
-
-def _links(P: sparse.csr_array) -> sparse.csr_array:
-    pattern = P.astype(bool)
-    return pattern + pattern.T
-
-
-def _hubs(links: sparse.csr_array) -> Array:
-    return np.diff(links.indptr) > 10 * links.shape[0] ** 0.5
 
 
 def _too_long() -> ValueError:

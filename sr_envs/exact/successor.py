@@ -11,12 +11,13 @@ from scipy import sparse
 
 from sr_envs.checks import Array, number, one_of, require_memory
 from sr_envs.exact import solvers
-from sr_envs.exact.policies import moves, read_policy, require_ending, require_mdp, under
+from sr_envs.exact.ordering import dissection
+from sr_envs.exact.policies import endless, moves, read_policy, require_mdp, steps_to_end, under
 from sr_envs.exact.spectra import diagonalise
 from sr_envs.model.mdp import MDP
 from sr_envs.model.rewards import read_rewards
 
-MAX_RANK = 40
+MAX_RANK = 30
 """A factorisation of a maze costs about as much as this many solves."""
 
 
@@ -81,8 +82,8 @@ class Successor:
         self.mdp, self.gamma = mdp, number(gamma, "gamma", 0, 1)
         self.policy, self._uniform = read_policy(mdp, policy), policy is None
         self.P = moves(mdp, self.policy)
-        if self.gamma == 1:
-            require_ending(mdp, self.policy, self.P, "this policy")
+        if self.gamma == 1 and (stuck := np.isinf(steps_to_end(mdp, self.policy))).any():
+            raise endless(mdp, stuck, "this policy")
         self._factorised = self.P
 
     def values(self, rewards: Any = None) -> Array:
@@ -136,7 +137,7 @@ class Successor:
             if base.fresh:
                 base, factorised = base.fresh, self.P
             else:
-                base, known = base.base, base.columns
+                known, base = base.columns, base.base
         if isinstance(base, solvers.Direct | solvers.Dense):
             change = new.P - factorised
             rows = np.flatnonzero(np.diff(change.indptr))
@@ -150,7 +151,7 @@ class Successor:
 
     @cached_property
     def _solver(self) -> solvers.Solver:
-        return solvers.solver_for(self.P, self.gamma)
+        return solvers.solver_for(self.P, self.gamma, dissection(self.mdp))
 
     @cached_property
     def _payments(self) -> tuple[sparse.csr_array, Array]:

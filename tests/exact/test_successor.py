@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from sr_envs import MDP, Normal, exact
-from sr_envs.exact import solvers
+from sr_envs.exact import ordering, solvers
 
 METHODS = ("inverse", "series", "eigen")
 
@@ -124,7 +124,26 @@ def test_a_large_random_chain_is_solved_by_iteration(random_world):
 def test_wide_graphs_without_fill_are_factorised():
     child = np.arange(1, 4000)
     tree = sparse.csr_array((np.ones(3999), (child, (child - 1) // 2)), shape=(4000, 4000))
-    assert solvers.width(tree + tree.T) == 0
+    assert ordering.width(tree + tree.T) == 0
+
+
+@pytest.mark.parametrize("shape", [(80, 80), (1, 6000), (3000, 2), (63, 129)])
+def test_dissection_of_a_large_maze_is_right_and_sparse(shape):
+    mdp = MDP.from_layout(["." * shape[1]] * shape[0], {(0, 0): 1}, slip=0.1)
+    sr = exact.Successor(mdp, 0.999)
+    plain = solvers.Direct(sr.P, 0.999)
+    np.testing.assert_allclose(sr.row(7), plain.solve(sr._unit(7), transposed=True), rtol=1e-9)
+    np.testing.assert_allclose(sr.batch_values([{3: 1}, None])[1], sr.values())
+    assert sr._solver.order is not None
+    assert sr._solver.factors.nnz < 2 * plain.factors.nnz
+
+
+def test_a_state_that_all_lead_to_makes_no_fill(ring):
+    size = 20_000
+    restart = sparse.csr_array((np.ones(size), np.zeros(size, int), range(size + 1)), (size, size))
+    sr = exact.Successor(MDP(0.5 * ring(size).transition_matrix + 0.5 * restart), 0.5)
+    assert sr.row(0)[:3] == pytest.approx([1.5, 0.375, 0.09375])
+    assert sr._solver.factors.nnz < 10 * size
 
 
 def test_iteration_that_stalls_falls_back_on_factors(ring):

@@ -39,7 +39,7 @@ def test_values_and_policy_over_a_maze():
     assert {t.get_text(): t.get_position() for t in ax.texts} == {"S": (0, 0), "G": (4, 2)}
     (arrows,) = ax.collections
     above_goal = mdp.index((1, 4))
-    assert arrows.N == mdp.n_states - 1
+    assert len(arrows.U) == mdp.n_states - 1
     assert arrows.U[above_goal] == 0
     assert arrows.V[above_goal] > 0
 
