@@ -2,7 +2,33 @@
 
 from sr_agents.agent import AGENTS, Agent, load
 from sr_agents.engine.rule import Rule, Step, Task
+from sr_agents.rules.action_sr import ActionSRAgent
+from sr_agents.rules.dyna import DynaQAgent, DynaSRAgent
+from sr_agents.rules.hybrid import HybridAgent
+from sr_agents.rules.linear_rl import LinearRLAgent
+from sr_agents.rules.model_based import ModelBasedAgent
+from sr_agents.rules.model_sr import ModelSRAgent
+from sr_agents.rules.q_learning import QAgent
+from sr_agents.rules.sarsa import SarsaAgent
 from sr_agents.rules.sr import SRAgent
 from sr_agents.rules.td import TDAgent
 
-__all__ = ["AGENTS", "Agent", "Rule", "SRAgent", "Step", "TDAgent", "Task", "load"]
+__all__ = [
+    "AGENTS",
+    "ActionSRAgent",
+    "Agent",
+    "DynaQAgent",
+    "DynaSRAgent",
+    "HybridAgent",
+    "LinearRLAgent",
+    "ModelBasedAgent",
+    "ModelSRAgent",
+    "QAgent",
+    "Rule",
+    "SRAgent",
+    "SarsaAgent",
+    "Step",
+    "TDAgent",
+    "Task",
+    "load",
+]

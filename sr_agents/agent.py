@@ -6,7 +6,7 @@ import copy
 import inspect
 import math
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,11 +25,12 @@ from sr_agents.engine.rule import Rule, Task
 from sr_agents.engine.stepped import Driver
 from sr_agents.engine.training import Stretches, train
 from sr_envs import MDP
-from sr_envs.archive import PathLike, read_archive, write_archive
+from sr_envs.archive import PathLike
 from sr_envs.checks import Array, finite_array, one_of, whole
 from sr_envs.compiled.part import Part, fields
 from sr_envs.model.rewards import read_rewards
 
+SHARED = ("gamma", "epsilon", "beta", "repeat_bias")
 AGENTS: dict[str, type[Agent]] = {}
 """Every agent class by name, users' own included once they are defined."""
 
@@ -73,7 +74,7 @@ class Agent:
         **parameters: Any,
     ) -> None:
         link = Link(env)
-        defaults = self.defaults()
+        defaults = self.defaults(**parameters)
         for name in parameters:
             one_of(name, defaults, f"parameter of {type(self).__name__}")
         shared = dict(gamma=gamma, epsilon=epsilon, beta=beta, repeat_bias=repeat_bias)
@@ -98,14 +99,14 @@ class Agent:
     parameters: dict[str, Any]
 
     @classmethod
-    def defaults(cls) -> dict[str, Any]:
+    def defaults(cls, **given: Any) -> dict[str, Any]:
         """Return every parameter that this kind of agent takes, with its default."""
-        shared = inspect.signature(Agent.__init__).parameters
-        own = list(inspect.signature(cls.rule).parameters.values())[1:]
-        every = [*(shared[name] for name in ("gamma", "epsilon", "beta", "repeat_bias")), *own]
-        return {
-            p.name: None if p.default is p.empty or p.default is UNSET else p.default for p in every
-        }
+        return _defaults(Agent.__init__, *SHARED) | cls.rule_defaults(**given)
+
+    @classmethod
+    def rule_defaults(cls, **given: Any) -> dict[str, Any]:
+        """Return the rule's own parameters. Only a hybrid's depend on what is `given`."""
+        return _defaults(cls.rule, *list(inspect.signature(cls.rule).parameters)[1:])
 
     @property
     def env(self) -> Any:
@@ -152,7 +153,9 @@ class Agent:
             NEVER if episode_steps is None else whole(episode_steps, "episode_steps", 1),
         )
         every = whole(callback_every, "callback_every", 1)
-        train(self._driver, plan, callback and (lambda: callback(self)), every, progress_bar)
+        train(
+            self._driver, plan, partial(callback, self) if callback else None, every, progress_bar
+        )
         return self
 
     def act(self, obs: Any, mask: Any = None) -> Any:
@@ -173,7 +176,7 @@ class Agent:
         self._learner.update(obs, action, reward, next_obs, terminated, truncated, next_mask)
 
     def watch(self, transitions: Iterable[tuple[Any, ...]]) -> Array:
-        """Learn from recorded steps, and return the log-probability that the agent gave each action.
+        """Learn from recorded steps, and return the log-probability that it gave each action.
 
         Each step is `(obs, action, reward, next_obs, terminated, truncated)`.
         """
@@ -202,7 +205,7 @@ class Agent:
     def rest(self, n_replays: int) -> Self:
         """Replay `n_replays` remembered steps, offline."""
         left = whole(n_replays, "n_replays")
-        if not self._rule.can_rest:
+        if not self.can_rest:
             raise ValueError(f"{type(self).__name__} does not replay")
         self._learner.follow()
         self._learner.rest(0)
@@ -230,7 +233,7 @@ class Agent:
         states = link.observations.numbers(observation)
         if deterministic:
             Q = self._ask(questions.ACTION_VALUES, states)
-            p = Q == Q.max(axis=1, keepdims=True)
+            p = Q.max(axis=1, keepdims=True) == Q
             uniform = np.sin(states.ravel() + float(self._tie_breaker)) * 1e6 % 1
         else:
             p = self._ask(questions.PROBABILITIES, states)
@@ -270,13 +273,18 @@ class Agent:
     def greedy_policy(self) -> Array:
         """The (S, A) probabilities of acting greedily; actions that tie share alike."""
         Q = self._ask(questions.ACTION_VALUES)
-        best = Q == Q.max(axis=1, keepdims=True)
+        best = Q.max(axis=1, keepdims=True) == Q
         return best / best.sum(axis=1, keepdims=True)
 
     @property
     def num_timesteps(self) -> int:
         """The number of steps learnt from."""
         return self._learner.core.steps
+
+    @property
+    def total_reward(self) -> float:
+        """The sum of all rewards so far."""
+        return self._learner.core.total_reward
 
     @property
     def episode_returns(self) -> Array:
@@ -292,6 +300,11 @@ class Agent:
     def can_be_told(self) -> bool:
         """Whether `set_rewards` is of any use to this agent."""
         return self._rule.can_be_told
+
+    @property
+    def can_rest(self) -> bool:
+        """Whether this agent replays, so that it can `rest`."""
+        return self._rule.can_rest
 
     def set_rewards(self, rewards: Any, reward_on: str | None = None) -> None:
         """Tell the agent of new rewards. They stand until experience contradicts them.
@@ -346,22 +359,8 @@ class Agent:
         vars(self).update(merged, parameters=merged)
 
     def save(self, path: PathLike) -> None:
-        """Write the agent, its place in the episode and the state of our environment, atomically."""
-        numbers, arrays = saving.tables(self._learner.core)
-        arrays = {f"agent.{name}": array for name, array in arrays.items()}
-        place, world = saving.place(self._driver)
-        header = {
-            "agent": type(self).__name__,
-            "shape": self._learner.core.task.allowed.shape,
-            "parameters": saving.packed(self.parameters, "parameter", arrays),
-            "options": {"seed": self.seed, "reward_on": self.reward_on},
-            "numbers": numbers,
-            "predictions": [self._tie_breaker, self._predictions.bit_generator.state],
-            "seed_unused": self._driver.seed is not None,
-            "rewards_altered": self._learner.rewards_altered,
-            "place": place,
-        }
-        write_archive(path, "agent", saving.VERSION, header, arrays | world)
+        """Write the agent, its place in the episode and our environment's state, atomically."""
+        saving.save(self, path)
 
     @property
     def _rule(self) -> Rule:
@@ -374,6 +373,9 @@ class Agent:
     @cached_property
     def _holders(self) -> dict[str, list[tuple[Part, str]]]:
         """The parts, and their fields, that hold each numeric parameter."""
+        return self._find_holders()
+
+    def _find_holders(self) -> dict[str, list[tuple[Part, str]]]:
         holders: dict[str, list[tuple[Part, str]]] = {}
         for _, part, name in fields(self._learner.core):
             if name in self.parameters and type(getattr(part, name)) in (int, float):
@@ -386,7 +388,9 @@ class Agent:
 
     def _table(self, name: str) -> Array | None:
         self._learner.follow()
-        return self._rule.table(name)
+        return self._rule.table(
+            name, lambda greedy=False: self.greedy_policy if greedy else self.policy
+        )
 
     def _required(self, name: str) -> Array:
         if (table := self._table(name)) is None:
@@ -415,6 +419,21 @@ class Agent:
         return f"<{type(self).__name__}({settings}) after {self.num_timesteps:,} steps>"
 
 
+def agent_class(kind: Any) -> type[Agent]:
+    """Return the class of a name, of an agent, or of a class."""
+    if isinstance(kind, type) and issubclass(kind, Agent):
+        return kind
+    return type(kind) if isinstance(kind, Agent) else AGENTS[one_of(kind, AGENTS, "agent")]
+
+
+def _defaults(function: Callable[..., Any], *names: str) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters
+    defaults = {name: parameters[name].default for name in names}
+    return {
+        k: None if v is UNSET or v is inspect.Parameter.empty else v for k, v in defaults.items()
+    }
+
+
 _EXPLORATION = ("epsilon", "beta"), ("beta", "epsilon")
 
 
@@ -425,30 +444,4 @@ def load(path: PathLike, env: Any, **functions: Any) -> Agent:
     is put back in its saved state and the run goes on exactly. Any other world of the same size is
     left as it is. A function among the agent's parameters is not saved: give it again by name.
     """
-    header, arrays = read_archive(path, "agent", saving.VERSION)
-    kind = AGENTS[one_of(header["agent"], AGENTS, "agent (import its module before loading)")]
-    link = Link(env)
-    if header["shape"] != (shape := [link.observations.size, link.actions.size]):
-        raise ValueError(
-            f"{path} holds an agent for {header['shape'][0]} states and {header['shape'][1]} "
-            f"actions, and this environment has {shape[0]} states and {shape[1]} actions"
-        )
-    parameters = saving.unpacked(header["parameters"], arrays, functions)
-    agent = kind(env, **parameters, **header["options"])
-    learner = agent._learner
-    tables = {name[6:]: array for name, array in arrays.items() if name.startswith("agent.")}
-    saving.return_to(agent._driver, header["place"], arrays)
-    learner.rewards_altered |= header["rewards_altered"]
-    learner.follow()
-    saving.restore(learner.core, header["numbers"], tables)
-    learner.remember_masks()
-    if learner.mdp is not None and not saving.is_saved_world(learner.mdp, header["place"]):
-        learner.mdp = None
-        learner.follow()
-    agent._tie_breaker, agent._predictions.bit_generator.state = header["predictions"]
-    if not header["seed_unused"] and not agent._driver.left_at:
-        # The first seed would replay the first episodes, and none would not be repeatable.
-        agent._driver.seed = None if agent.seed is None else agent.seed + agent.num_timesteps
-    elif not header["seed_unused"]:
-        agent._driver.seed = None
-    return agent
+    return saving.load(path, env, AGENTS, functions)

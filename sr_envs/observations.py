@@ -36,7 +36,7 @@ def observer(mdp: MDP, kind: Any, radius: int) -> Observer:
         return Observer(spaces.Discrete(mdp.n_states), np.array)
     if kind == "onehot":
         every = np.arange(mdp.n_states)
-        space = spaces.Box(0, 1, (mdp.n_states,))
+        space: Any = spaces.Box(0, 1, (mdp.n_states,))
         return Observer(space, lambda states: (states[:, None] == every).astype(np.float32))
     if kind == "pixels":
         painter = Painter(mdp, size=64, least=2)

@@ -23,6 +23,8 @@ class Simulator(Part):
     the rewards are the same.
     """
 
+    chance: Any
+
     def __init__(
         self, mdp: MDP, rng: np.random.Generator, lanes: int = 1, previous: Simulator | None = None
     ) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from sr_envs import render
 from sr_envs.checks import Array, finite_array, one_of
 from sr_envs.model.mdp import MDP
 from sr_envs.observations import observer
+from sr_envs.render import Painter, text
 from sr_envs.schedule import Schedule, changed
 from sr_envs.simulator import Simulator
 
@@ -69,7 +69,8 @@ class Stage:
         table = display.features
         if isinstance(table, np.ndarray) and (table.ndim != 2 or len(table) != mdp.n_states):
             raise ValueError(f"features needs shape ({mdp.n_states}, d), not {table.shape}")
-        self.simulator = Simulator(mdp, rng, lanes, previous and previous.simulator)
+        before = previous.simulator if previous else None
+        self.simulator: Simulator = Simulator(mdp, rng, lanes, before)
         self.masks = mdp.action_mask.view(np.int8)
 
     def changed(self, change: Mapping[str, Any]) -> Stage:
@@ -93,12 +94,12 @@ class Stage:
     def render(self, state: int) -> Any:
         """Draw the world in the render mode, with the agent in `state`."""
         if self.display.render_mode == "ansi":
-            return render.text(self.mdp, state)
+            return text(self.mdp, state)
         return self._painter.paint(state) if self.display.render_mode else None
 
     @cached_property
-    def _painter(self) -> render.Painter:
-        return render.Painter(self.mdp, size=480)
+    def _painter(self) -> Painter:
+        return Painter(self.mdp, size=480)
 
     def __reduce__(self) -> tuple[Any, ...]:
         given = self.mdp, self.schedule, self.display, self.simulator.rng, self.lanes

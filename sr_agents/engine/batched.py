@@ -67,11 +67,12 @@ class BatchedDriver(Driver):
             steps = np.array([self._step_all() for _ in range(stretch)])
             *columns, earned, length, real = steps.transpose(1, 2, 0).reshape(steps.shape[1], -1)
             keep = np.flatnonzero(real)[: plan.last_step - core.steps]
-            self.recorded.record.fill(*(column[keep] for column in columns), np.zeros(len(keep)))
+            s, a, r, s_next, flags = (column[keep] for column in columns)
+            self.recorded.record.fill(s, a, r, s_next, flags, np.zeros(len(keep)))
             first = core.episodes
             core.expected = -1  # The first copy's steps do not follow the last copy's.
             self.recorded.play()
-            ended = keep[columns[-1][keep] != 0]
+            ended = keep[flags != 0]
             core.returns[first : core.episodes] = earned[ended]
             core.lengths[first : core.episodes] = length[ended]
 

@@ -17,7 +17,7 @@ from sr_envs.simulator import ENTERED, TERMINATED, TRUNCATED
 
 
 @helper
-def make_step(s: int, a: int, r: float, s_next: int, flags: int) -> Step:
+def make_step(s: int, a: int, r: float, s_next: Any, flags: int) -> Step:
     """Spell out a simulator's flags. Where an episode both ends and is cut, it ended."""
     return Step(s, a, r, s_next, flags & TERMINATED != 0, flags == TRUNCATED, flags & ENTERED != 0)
 
@@ -30,7 +30,7 @@ class Core(Part):
         self.choices = choices
         self.Q = np.zeros(rule.task.n_actions)
         self.steps = self.episodes = self.length = self.expected = 0
-        self.earned = 0.0
+        self.earned = self.total_reward = 0.0
         self.returns, self.lengths = np.zeros(256), np.zeros(256, np.int64)
 
     def choose(self, s: int) -> int:
@@ -38,7 +38,7 @@ class Core(Part):
         if len(self.Q) == 1:
             return 0
         self.rule.action_values(s, self.Q)
-        return self.policy.pick(self.policy.probabilities(s, self.Q), self.choices.random())
+        return self.policy.choose(s, self.Q, self.choices.random())
 
     def ready(self, step: Step) -> bool:
         """Tell whether `learn` can take `step`. If not, Python must `prepare` for it."""
@@ -59,6 +59,7 @@ class Core(Part):
         self.steps += 1
         self.length += 1
         self.earned += step.r
+        self.total_reward += step.r
         self.expected = step.s_next
         if step.terminated | step.truncated:
             self.returns[self.episodes], self.lengths[self.episodes] = self.earned, self.length

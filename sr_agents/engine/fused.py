@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sr_agents.engine.core import Kernel, make_step, without_kernels
 from sr_agents.engine.learner import Learner
 from sr_envs.compiled.part import Part
@@ -48,7 +50,7 @@ def run(loop: Loop, last_step: int, last_episode: int, resets: int, start: int, 
         s_next, r, flags = world.step(s * len(core.Q) + a, 0)
         elapsed += 1
         flags = TRUNCATED if (flags == 0) & (elapsed >= limit) else flags
-        step = make_step(s, a, r, int(s_next), flags)
+        step = make_step(s, a, r, np.int64(s_next), flags)
         s, done = step.s_next, flags != 0
         if not core.ready(step):
             loop.waiting, loop.s, loop.a, loop.r, loop.flags = True, step.s, a, r, flags

@@ -43,8 +43,8 @@ class Link:
         self.bare = _is_bare(env)
         self.fusable = self.base is not None and self.bare
         mdp = self.world()
-        self.observations = Numbering(spaces[0], "observation", mdp and mdp.states)
-        self.actions = Numbering(spaces[1], "action", mdp and mdp.actions)
+        self.observations = Numbering(spaces[0], "observation", mdp.states if mdp else None)
+        self.actions = Numbering(spaces[1], "action", mdp.actions if mdp else None)
         check_size(self.observations.size, self.actions.size)
         self.states = mdp.states if mdp else Names("state", self.observations.size)
         self.action_names = mdp.actions if mdp else Names("action", self.actions.size)

@@ -20,7 +20,7 @@ RANGES = {
     "control_cost": (1e-9, math.inf),
     "weight": (0.0, 1.0),
 }
-COUNTS = ("replays",)
+COUNTS = ("replays", "backups")
 OPTIONAL = ("epsilon", "beta", "alpha", "reward_rate", "outcome_rate")
 UNSET = -1.0
 """What compiled code sees of an optional parameter that is None."""
@@ -30,7 +30,7 @@ def checked(values: dict[str, Any]) -> dict[str, Any]:
     """Return an agent's parameters, with those of known names in range and of one type."""
     values = dict(values)
     for name, value in values.items():
-        kind = _kind(name)
+        kind = stem(name)
         if kind in RANGES and not (value is None and kind in OPTIONAL):
             values[name] = number(value, name, *RANGES[kind])
         elif kind in COUNTS:
@@ -46,10 +46,10 @@ def checked(values: dict[str, Any]) -> dict[str, Any]:
 
 def stored(name: str, value: Any) -> Any:
     """Return a checked parameter as a part holds it."""
-    return UNSET if value is None and _kind(name) in OPTIONAL else value
+    return UNSET if value is None and stem(name) in OPTIONAL else value
 
 
-def _kind(name: str) -> str:
-    """A hybrid's `alpha_2` is the `alpha` of its second agent."""
-    stem, _, suffix = name.rpartition("_")
-    return stem if suffix.isdigit() else name
+def stem(name: str) -> str:
+    """Drop the number from a name such as a hybrid's `alpha_2`."""
+    start, _, suffix = name.rpartition("_")
+    return start if suffix.isdigit() else name

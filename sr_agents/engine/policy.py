@@ -70,6 +70,21 @@ class Policy(Part):
             p[a] = self.allowed[s, a] * (explore + exploit * (Q[a] == best))
         return p
 
+    def choose(self, s: int, Q: Array, uniform: float) -> int:
+        """Turn a uniform number into an action."""
+        if self.beta >= 0:
+            return self.pick(self.probabilities(s, Q), uniform)
+        if uniform < self.epsilon:
+            return self.pick(self.greedy(s, Q, 1.0), uniform / self.epsilon)
+        # Most steps have one best action, and need no probabilities.
+        action, best, tied = 0, -math.inf, True
+        for a in range(len(Q)):
+            if self.allowed[s, a] and Q[a] >= best:
+                action, best, tied = a, Q[a], Q[a] == best
+        if tied:
+            return self.pick(self.greedy(s, Q, 0.0), (uniform - self.epsilon) / (1 - self.epsilon))
+        return action
+
     def pick(self, p: Array, uniform: float) -> int:
         """Return the action that `uniform` falls on. One of probability 0 is never picked."""
         action, total = 0, 0.0

@@ -9,7 +9,7 @@ import numpy as np
 
 from sr_agents.engine.policy import Policy
 from sr_agents.engine.told import OUTCOME, Told
-from sr_envs.checks import Array, require_memory
+from sr_envs.checks import Array
 from sr_envs.compiled.part import Part
 from sr_envs.model.mdp import MDP
 
@@ -58,15 +58,6 @@ class Task(Part):
         self.pays = OUTCOME
         self.reading = False
 
-    def square(self, size: int) -> Array:
-        """Return a `size` x `size` table of zeros, unless it would not fit in memory."""
-        require_memory(
-            8 * size**2,
-            f"a {size:,} x {size:,} successor matrix",
-            "Use SFAgent with a few features to learn, or exact.Successor to solve, without one.",
-        )
-        return np.zeros((size, size))
-
 
 class Rule(Part):
     """A learning rule: its parameters, its tables, how it values actions, and its update.
@@ -80,6 +71,8 @@ class Rule(Part):
     """Whether `tell` does anything."""
     can_rest = False
     """Whether `rest` does anything."""
+    on_policy = True
+    """Whether V is the value of the policy that the agent follows, or of the greedy one."""
     is_random = False
     """Whether the rule draws from `task.rng`, so that the same steps can give other tables."""
 
@@ -134,9 +127,10 @@ class Rule(Part):
         """Tell whether the rule carries anything from one step to the next, as traces do."""
         return type(self).end_episode is not Rule.end_episode
 
-    def table(self, name: str) -> Any:
+    def table(self, name: str, policy: Any) -> Array | None:
         """Return the array that the agent shows as `name`, or None: "M", "r_bar", "V" or "Q".
 
-        V and Q are otherwise made from `state_value` and `action_values`.
+        V and Q are otherwise made from `state_value` and `action_values`. `policy()` gives the
+        (S, A) probabilities that the agent acts with, and `policy(greedy=True)` the greedy ones.
         """
         return None

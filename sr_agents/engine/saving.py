@@ -4,18 +4,77 @@ from __future__ import annotations
 
 import hashlib
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sr_agents.engine.link import Link
 from sr_agents.engine.stepped import Driver
 from sr_envs import MDP
-from sr_envs.checks import Array
+from sr_envs.archive import PathLike, read_archive, write_archive
+from sr_envs.checks import Array, one_of
 from sr_envs.compiled.part import Part, fields
 from sr_envs.files.native import from_parts, to_parts
 
+if TYPE_CHECKING:
+    from sr_agents.agent import Agent
+
 VERSION = 1
 CLOCKS = ("state", "steps", "episodes", "resets", "steps_at_reset")
+
+
+def save(agent: Agent, path: PathLike) -> None:
+    """See `Agent.save`."""
+    numbers, arrays = tables(agent._learner.core)
+    arrays = {f"agent.{name}": array for name, array in arrays.items()}
+    place, world = _place(agent._driver)
+    header = {
+        "agent": type(agent).__name__,
+        "shape": agent._learner.core.task.allowed.shape,
+        "parameters": packed(agent.parameters, "parameter", arrays),
+        "options": {"seed": agent.seed, "reward_on": agent.reward_on},
+        "numbers": numbers,
+        "predictions": [agent._tie_breaker, agent._predictions.bit_generator.state],
+        "seed_unused": agent._driver.seed is not None,
+        "rewards_altered": agent._learner.rewards_altered,
+        "place": place,
+    }
+    write_archive(path, "agent", VERSION, header, arrays | world)
+
+
+def load(
+    path: PathLike, env: Any, kinds: dict[str, type[Agent]], functions: dict[str, Any]
+) -> Agent:
+    """See `sr_agents.load`."""
+    header, arrays = read_archive(path, "agent", VERSION)
+    kind = kinds[one_of(header["agent"], kinds, "agent (import its module before loading)")]
+    link = Link(env)
+    if header["shape"] != (shape := [link.observations.size, link.actions.size]):
+        raise ValueError(
+            f"{path} holds an agent for {header['shape'][0]} states and {header['shape'][1]} "
+            f"actions, and this environment has {shape[0]} states and {shape[1]} actions"
+        )
+    parameters = unpacked(header["parameters"], arrays, functions)
+    agent = kind(env, **parameters, **header["options"])
+    learner = agent._learner
+    tables = {name[6:]: array for name, array in arrays.items() if name.startswith("agent.")}
+    if {path for path, _, _ in fields(learner.core)} != {*tables, *header["numbers"]}:
+        raise ValueError(f"{path} was saved by a {header['agent']} with other tables than this one")
+    _return_to(agent._driver, header["place"], arrays)
+    learner.rewards_altered |= header["rewards_altered"]
+    learner.follow()
+    restore(learner.core, header["numbers"], tables)
+    learner.remember_masks()
+    if learner.mdp is not None and not (
+        header["place"] and fingerprint(learner.mdp) == header["place"]["world"]
+    ):
+        learner.mdp = None
+        learner.follow()
+    agent._tie_breaker, agent._predictions.bit_generator.state = header["predictions"]
+    if not header["seed_unused"] and agent.seed is not None:
+        # The first seed would replay the first episodes, and none would not be repeatable.
+        agent._driver.seed = None if agent._driver.left_at else agent.seed + agent.num_timesteps
+    return agent
 
 
 def tables(part: Part) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -44,14 +103,14 @@ def restore(part: Part, numbers: dict[str, Any], arrays: dict[str, Array]) -> No
             setattr(owner, name, arrays[path].copy())
 
 
-def place(driver: Driver) -> tuple[dict[str, Any] | None, dict[str, Array]]:
+def _place(driver: Driver) -> tuple[dict[str, Any] | None, dict[str, Array]]:
     """Describe the state of our environment, and the agent's episode in it."""
     env = driver.learner.base
     if env is None:
         return None, {}
     header = {
-        "first_world": _fingerprint(env.first_mdp),
-        "world": _fingerprint(env.mdp),
+        "first_world": fingerprint(env.first_mdp),
+        "world": fingerprint(env.mdp),
         "clocks": {name: getattr(env, name) for name in CLOCKS},
         "rng": env.np_random.bit_generator.state,
         "resumes": driver.left_at == driver.clock() and driver.learner.link.fusable,
@@ -64,15 +123,15 @@ def place(driver: Driver) -> tuple[dict[str, Any] | None, dict[str, Array]]:
     return header, arrays
 
 
-def return_to(driver: Driver, header: dict[str, Any] | None, arrays: dict[str, Array]) -> None:
+def _return_to(driver: Driver, header: dict[str, Any] | None, arrays: dict[str, Array]) -> None:
     """Put an environment of the saved world back in its saved state. Leave any other alone."""
     env = driver.learner.base
     if env is None or header is None:
         return
-    mdp, fingerprint = env.mdp, _fingerprint(env.mdp)
-    if fingerprint not in (header["world"], header["first_world"]):
+    mdp, present = env.mdp, fingerprint(env.mdp)
+    if present not in (header["world"], header["first_world"]):
         return
-    if fingerprint != header["world"]:
+    if present != header["world"]:
         parts = {name[4:]: array for name, array in arrays.items() if name.startswith("mdp.")}
         mdp = from_parts(header["mdp"], parts)
     clocks = header["clocks"]
@@ -93,17 +152,13 @@ def return_to(driver: Driver, header: dict[str, Any] | None, arrays: dict[str, A
         driver.observation, driver.done, driver.left_at = state, header["done"], driver.clock()
 
 
-def _fingerprint(mdp: MDP) -> str:
+def fingerprint(mdp: MDP) -> str:
+    """Return a digest that only equal worlds share."""
     header, arrays = to_parts(mdp)
     digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
     for _, array in sorted(arrays.items()):
         digest.update(array.tobytes())
     return digest.hexdigest()
-
-
-def is_saved_world(mdp: MDP, header: dict[str, Any] | None) -> bool:
-    """Tell whether `mdp` is the world as it stood at the save."""
-    return header is not None and _fingerprint(mdp) == header["world"]
 
 
 def packed(value: Any, name: str, arrays: dict[str, Array]) -> Any:

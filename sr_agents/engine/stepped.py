@@ -80,8 +80,8 @@ class Driver:
 
     def call_back(self, callback: Callable[[], Any], plan: Plan) -> Any:
         """Call `callback`, and start a new episode if it used the environment."""
-        ours = self.learner.base is not None
-        with contextlib.nullcontext([]) if ours else _watched(self.env.unwrapped) as uses:
+        with contextlib.ExitStack() as stack:
+            uses = [] if self.learner.base else stack.enter_context(_watched(self.env.unwrapped))
             result = callback()
         if uses or self.left_at != self.clock():
             self.reset(plan)

@@ -6,6 +6,7 @@ import numpy as np
 
 from sr_agents.parts.model import Model
 from sr_agents.parts.rows import flushed
+from sr_envs.checks import Array
 from sr_envs.compiled.part import Part
 
 
@@ -17,7 +18,7 @@ class Habits(Part):
 
     def __init__(self, model: Model) -> None:
         self.model, self.allowed = model, model.task.allowed
-        self.frequency = np.zeros(self.allowed.shape)
+        self.frequency: Array = np.zeros(self.allowed.shape)
         self.mass = np.zeros(len(self.allowed))
 
     def observe(self, s: int, a: int, rate: float) -> None:

@@ -101,7 +101,7 @@ class Model(Part):
 
     def find(self, pair: int, s_next: int, ends: bool) -> int:
         """Return an outcome's index, adding it at probability 0 if it is new."""
-        k = int(self.first[pair])
+        k = self.first[pair]
         while k >= 0:
             if (self.next_state[k] == s_next) & (self.ends[k] == ends):
                 return k
@@ -169,7 +169,7 @@ class Model(Part):
         while k >= 0:
             pair, change = self.pair[k], self.p[k] * (r - self.reward[k])
             self.reward[k] = r
-            # Adding the change keeps a dense, noisy world linear in S; a jump must leave no residue.
+            # Adding the change keeps a dense, noisy world linear in S; a jump leaves no residue.
             self.R[pair] = self.expected(pair) if self.surprised else self.R[pair] + change
             self.note(pair)
             k = self.neighbour[k]
@@ -209,7 +209,7 @@ class Model(Part):
                 else:
                     while k >= 0:
                         lent = told.foreign and told.pays == ARRIVAL and self.only_looks_live(k)
-                        self.reward[k] = 0.0 if lent else told.reward(s, a, int(self.next_state[k]))
+                        self.reward[k] = 0.0 if lent else told.reward(s, a, self.next_state[k])
                         k = self.sibling[k]
                     self.R[s * A + a] = self.expected(s * A + a)
         for slot in range(len(self.reward_pace.run)):
@@ -230,23 +230,38 @@ class Model(Part):
             k, ahead = self.first[pair], 0.0
             while k >= 0:
                 if not self.ends[k]:
-                    ahead += self.p[k] * rule.state_value(int(self.next_state[k]))
+                    ahead += self.p[k] * rule.state_value(self.next_state[k])
                 k = self.sibling[k]
             Q[a] = 0.0 if self.terminal[s] else self.R[pair] + self.task.gamma * ahead
 
-    def sample(self, pair: int) -> Step:
-        """Draw a step of a tried pair. Its reward is the outcome's mean."""
+    def sample(self, pair: int, extra: float) -> Step:
+        """Draw a step, paying its mean reward plus `extra`. An untried pair stays in place."""
+        s, a = divmod(pair, self.n_actions)
         k = chosen = self.first[pair]
+        if k < 0:
+            return Step(s, a, extra, s, False, False, False)
         left = self.task.rng.random() if self.p[k] < 1 else 0.0
         while k >= 0 and left >= 0:
             chosen = k if self.p[k] > 0 else chosen
             left, k = left - self.p[k], self.sibling[k]
-        s, s_next = pair // self.n_actions, int(self.next_state[chosen])
-        entered = self.terminal[s_next] & (not self.ends[chosen])
-        ended = self.ends[chosen] | entered
-        return Step(
-            s, pair - s * self.n_actions, self.reward[chosen], s_next, ended, False, entered
+        s_next, ends = np.int64(self.next_state[chosen]), self.ends[chosen]
+        entered = self.terminal[s_next] & (not ends)
+        return Step(s, a, self.reward[chosen] + extra, s_next, ends | entered, False, entered)  # type: ignore[arg-type]
+
+    def evaluate(self, policy: Array, gamma: float) -> Array:
+        """Return, in Python, the action values of `policy` if the model were the world."""
+        from scipy import sparse
+        from scipy.sparse.linalg import spsolve
+
+        (S, A), used = policy.shape, slice(self.used)
+        live = np.repeat(~self.terminal, A)
+        chances = (self.p * ~self.ends)[used] * live[self.pair[used]]
+        P = sparse.csr_array((chances, (self.pair[used], self.next_state[used])), (S * A, S))
+        choose = sparse.csr_array((policy.ravel(), np.arange(S * A), np.arange(S + 1) * A))
+        V = spsolve(
+            sparse.csc_array(sparse.eye_array(S) - gamma * choose @ P), choose @ (self.R * live)
         )
+        return np.reshape(self.R * live + gamma * P @ V, (S, A))
 
 
 class Truth(Part):
@@ -264,6 +279,6 @@ def know(truth: Truth) -> None:
         model.p[k] = 0.0
     for pair in range(len(model.R)):
         for entry in range(truth.first[pair], truth.first[pair + 1]):
-            k = model.find(pair, int(truth.next_state[entry]), truth.ends[entry])
+            k = model.find(pair, truth.next_state[entry], truth.ends[entry])
             model.p[k] += truth.p[entry]
         model.R[pair] = model.expected(pair)

@@ -6,6 +6,7 @@ from sr_agents.engine.rule import Rule, Step, Task
 from sr_agents.parts.model import Model
 from sr_envs import MDP
 from sr_envs.checks import Array
+from sr_envs.compiled.jit import compiled
 
 
 class ModelledRule(Rule):
@@ -26,3 +27,28 @@ class ModelledRule(Rule):
 
     def world_changed(self, mdp: MDP | None) -> None:
         self.model.world_changed(mdp)
+
+
+class DerivedRule(ModelledRule):
+    """A rule whose values follow from its model, state by state."""
+
+    can_be_told = True
+
+    def derive(self, s: int) -> None:
+        """Take in what the model now says of `s`."""
+        raise NotImplementedError("a derived rule needs derive")
+
+    def settle(self) -> None:
+        """Finish any work that `derive` put off."""
+
+    def world_changed(self, mdp: MDP | None) -> None:
+        super().world_changed(mdp)
+        if self.model.true_model:
+            compiled(derive_all, self)()
+
+
+def derive_all(rule: DerivedRule) -> None:
+    """Take in a whole new model."""
+    for s in range(rule.task.n_states):
+        rule.derive(s)
+    rule.settle()

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sr_agents.engine.rule import Task
-from sr_agents.parts.rows import blend, dot, flushed
+from sr_agents.engine.rule import Step, Task
+from sr_agents.parts.rows import blend, dot, flushed, square
 from sr_agents.parts.traces import Traces
 from sr_envs.checks import Array, finite_array
 from sr_envs.compiled.part import Part
@@ -26,16 +26,21 @@ class Successors(Part):
 
     def __init__(self, task: Task, size: int, alpha: float, lam: float, initial: Any) -> None:
         self.task, self.traces = task, Traces(task, size, alpha, lam)
-        self.M = task.square(size)
+        self.M = square(size)
         if isinstance(initial, str) and initial == "identity":
-            np.fill_diagonal(self.M, 1)
+            np.fill_diagonal(self.M[:, :size], 1)
         elif initial is not None:
-            if isinstance(initial, str) or np.shape(initial) != self.M.shape:
-                raise ValueError(f"initial_M must be 'identity' or have shape {self.M.shape}")
-            self.M[:] = finite_array(initial, "initial_M")
-        self.w, self.values, self.error = np.zeros(size), np.zeros(size), np.zeros(size)
+            if isinstance(initial, str) or np.shape(initial) != (size, size):
+                raise ValueError(f"initial_M must be 'identity' or have shape {size, size}")
+            self.M[:, :size] = finite_array(initial, "initial_M")
+        self.w, self.error = np.zeros((2, self.M.shape[1]))
+        self.values = np.zeros(size)
         self.clock, self.stamp = 0, np.zeros(size, np.int64)
         self.logged, self.change = np.zeros(LOG, np.int32), np.zeros(LOG)
+
+    def discount(self, step: Step) -> float:
+        """Return the weight of the next state's row: a terminal state that is entered counts."""
+        return 0.0 if step.terminated and not step.entered else self.task.gamma
 
     def value(self, i: int) -> float:
         """Return `M[i] @ w`."""
@@ -88,7 +93,7 @@ class Successors(Part):
         value_error = self.w[i] + discount * target_value - self.value(i)
         self.find_error(i, target, discount)
         for k in range(traces.count):
-            row, size = int(traces.rows[k]), traces.step_size(k)
+            row, size = traces.rows[k], traces.step_size(k)
             self.values[row] = flushed(self.value(row) + size * value_error)
             blend(self.M[row], 1.0, self.error, size)
 

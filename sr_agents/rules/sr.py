@@ -14,8 +14,9 @@ from sr_agents.engine.told import Told
 from sr_agents.parts.habits import Habits
 from sr_agents.parts.model import Model
 from sr_agents.parts.modelled import ModelledRule
-from sr_agents.parts.rows import blend, dot
+from sr_agents.parts.rows import blend, dot, successor_table
 from sr_agents.parts.successors import Successors
+from sr_envs.checks import Array
 
 
 class SR(ModelledRule):
@@ -45,19 +46,15 @@ class SR(ModelledRule):
         if step.entered and (not model.terminal[s_next] or table.M[s_next, s_next] != 1):
             table.make_terminal(s_next)
         model.observe(step)
-        table.traces.visit(s)
-        self.habits.observe(s, step.a, table.traces.rate(s))
+        self.habits.observe(s, step.a, table.traces.visit(s))
         if not self.weights_from_value_error:
             table.set_weight(s, self.habits.reward(s))
             for i in range(model.n_changed):
                 other = model.changed[i] // model.n_actions
                 table.set_weight(other, self.habits.reward(other))
-        table.learn(s, table.M[s_next], self.discount(step), table.value(s_next))
+        table.learn(s, table.M[s_next], table.discount(step), table.value(s_next))
         if self.weights_from_value_error:
             self.learn_weights(step)
-
-    def discount(self, step: Step) -> float:
-        return 0.0 if step.terminated and not step.entered else self.gamma
 
     def learn_weights(self, step: Step) -> None:
         """w += α δ M[s] / (M[s] · M[s]), with δ the error of V (Russek et al. 2017)."""
@@ -73,6 +70,9 @@ class SR(ModelledRule):
     def end_episode(self) -> None:
         self.successors.traces.clear()
 
+    def is_sequential(self) -> bool:
+        return self.successors.traces.lam > 0
+
     def tell(self, told: Told) -> None:
         self.model.tell(told)
         for s in range(self.task.n_states):
@@ -81,19 +81,10 @@ class SR(ModelledRule):
 
     def successor_error(self, step: Step) -> float:
         table = self.successors
-        return table.find_error(step.s, table.M[step.s_next], self.discount(step))
+        return table.find_error(step.s, table.M[step.s_next], table.discount(step))
 
-    def table(self, name: str) -> Any:
-        M, w = self.successors.M, self.successors.w
-        return (
-            M @ w
-            if name == "V"
-            else M.copy()
-            if name == "M"
-            else w.copy()
-            if name == "r_bar"
-            else None
-        )
+    def table(self, name: str, policy: Any) -> Array | None:
+        return successor_table(name, self.successors.M, self.successors.w)
 
 
 class SRAgent(Agent):
@@ -105,7 +96,7 @@ class SRAgent(Agent):
     Parameters
     ----------
     alpha : float, optional
-        M's learning rate; by default 1/√n on the n-th visit to a state.
+        M's learning rate; by default it falls as 1/√n with the visits to a state, and later as 1/n.
     lam : float
         The decay λ of eligibility traces.
     initial_M : "identity" or (S, S) array, optional

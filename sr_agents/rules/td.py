@@ -48,6 +48,9 @@ class TD(ModelledRule):
     def end_episode(self) -> None:
         self.traces.clear()
 
+    def is_sequential(self) -> bool:
+        return self.traces.lam > 0
+
 
 class TDAgent(Agent):
     """Learns V directly, and chooses by one step of lookahead on a learnt model.

@@ -16,7 +16,9 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils, event
+from numba.core import cgutils, compiler, event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
 from numba.core.typing import templates
 
 from sr_envs.compiled.part import Layout, Part, layout
@@ -142,31 +144,52 @@ class _Attributes(templates.AttributeTemplate):
 
 @cache
 def _method(method: Callable[..., Any], check_bounds: bool) -> Any:
-    """Compile `method` on demand, and tell numba how to type and to call it."""
-    jit = numba.njit(
-        forceinline=True,
-        boundscheck=check_bounds,
-        error_model="numpy",
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-    )
-    function = types.Dispatcher(dispatcher := jit(method))
+    """Tell numba how to type and to call `method`."""
 
     class Template(templates.AbstractTemplate):
-        key = (PartType, dispatcher)
+        key = (PartType, method)
 
         def generic(self, args: Any, kws: Any) -> Any:
-            # Without `unliteral`, each constant argument would compile a version of its own.
-            given = (self.this, *map(types.unliteral, args))
-            return function.get_call_type(self.context, given, kws).as_method()
+            if kws:
+                raise numba.TypingError(f"give {method.__name__} its arguments by position")
+            # Each constant, and each width of integer, would compile a version of its own.
+            widened = (types.int64 if isinstance(arg, types.Integer) else arg for arg in args)
+            given = (self.this, *map(types.unliteral, widened))
+            result = _translated(method, given, check_bounds).signature.return_type
+            return templates.signature(result, *given[1:], recvr=self.this)
 
     @extending.lower_builtin(Template.key, PartType, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        implementation = context.get_function(function, signature)
-        context.add_linking_libs(getattr(implementation, "libs", ()))
-        return implementation(builder, args)
+        result = _translated(method, signature.args, check_bounds)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, result.signature, args)
 
     return Template
+
+
+@cache
+def _translated(method: Callable[..., Any], arguments: Any, check_bounds: bool) -> Any:
+    flags = compiler.Flags()
+    flags.nrt = flags.forceinline = flags.no_compile = True
+    flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.boundscheck, flags.error_model = check_bounds, "numpy"
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    library = _Inlined(target.codegen(), method.__qualname__)
+    return compiler.compile_extra(typing, target, method, arguments, None, flags, {}, library)
+
+
+class _Inlined(JITCodeLibrary):
+    """Code that is only ever inlined.
+
+    numba would optimise it and make machine code of it, and do so again at each level of a nest
+    of methods. Leaving both to the outermost function halves the time to compile.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
 def _slot(builder: Any, block: Any, offset: int, kind: Any) -> Any:

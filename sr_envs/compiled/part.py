@@ -21,8 +21,8 @@ class Part:
     by address. Handing a part to compiled code therefore costs no more than handing it an int,
     and a changed parameter or a regrown table needs no new compilation.
 
-    An attribute keeps the type that it is first given. Other values, and names that start with an
-    underscore, stay in Python.
+    An attribute keeps the type that it is first given. Other values, names that start with an
+    underscore and names that the class defines stay in Python.
     """
 
     _fields: dict[str, tuple[Any, int]]
@@ -46,7 +46,7 @@ class Part:
     def __setattr__(self, name: str, value: Any) -> None:
         kind: Any = None
         words: tuple[int, ...] = (0,)
-        if name[0] == "_":
+        if name[0] == "_" or hasattr(type(self), name):
             pass
         elif isinstance(value, float | np.floating):
             kind = "float"

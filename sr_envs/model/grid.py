@@ -170,7 +170,9 @@ class Grid:
         table = csr_array((chances, reached, first), shape=(targets.size, n_states))
         table.sum_duplicates()
         ends = np.zeros(table.nnz, bool)
-        return Transitions(*targets.shape, table.indptr, table.indices, table.data, ends), allowed
+        return Transitions(
+            n_states, n_actions, table.indptr, table.indices, table.data, ends
+        ), allowed
 
     def _carried(self, landing: Array) -> Array:
         """Follow a move with the wind of the column left, then with portals and cliffs."""

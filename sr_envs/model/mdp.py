@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -244,18 +244,15 @@ class MDP:
         """Return a copy with some rows rewired.
 
         `changes` maps a state of a chain, or a (state, action), to a next state or to a dict of
-        next states' probabilities.
+        next states' probabilities. `{state: {action: ...}}` does as well as a pair.
         """
         if not isinstance(changes, Mapping):
             raise ValueError("transitions must be a dict from (state, action) to next states")
         S, A = self.n_states, self.n_actions
         rows = sparse.lil_array((S * A, S))
         pairs = np.zeros(S * A, bool)
-        for key, row in changes.items():
-            is_pair = isinstance(key, tuple) and len(key) == 2 and not self.states.is_cell(key)
-            if not is_pair and A > 1:
-                raise ValueError(f"this world has {A} actions: name (state, action), not {key!r}")
-            state, action = key if is_pair else (key, 0)
+        for (state, action), row in self._by_pair(changes):
+            key = (state, action) if A > 1 else state
             pair = self.index(state) * A + self.actions.index(action)
             if not self.action_mask.flat[pair]:
                 raise ValueError(f"{key!r} is a masked action, and cannot be rewired")
@@ -263,6 +260,17 @@ class MDP:
         new, _ = checked(list_outcomes(rows.tocsr()), self.states, ~pairs)
         rewired = pairs if self.rewired is None else pairs | self.rewired
         return self._with(transitions=self.transitions.spliced(new, pairs), rewired=frozen(rewired))
+
+    def _by_pair(self, changes: Mapping[Any, Any]) -> Iterator[tuple[tuple[Any, Any], Any]]:
+        for key, row in changes.items():
+            if isinstance(key, tuple) and len(key) == 2 and not self.states.is_cell(key):
+                yield key, row
+            elif self.n_actions == 1:
+                yield (key, 0), row
+            elif isinstance(row, Mapping):
+                yield from (((key, action), inner) for action, inner in row.items())
+            else:
+                raise ValueError(f"this world has actions: name (state, action), not {key!r}")
 
     def _with_closed(self, cells: Any, closed: bool) -> MDP:
         if self.grid is None:
@@ -308,7 +316,7 @@ def _read_mask(given: Any, states: Names, actions: Names, terminal: Array) -> Ar
     mask = np.array(given)
     if mask.shape != shape or not np.isin(mask, (0, 1)).all():
         raise ValueError(f"action_mask must be a table of booleans with shape {shape}")
-    stuck = ~mask.any(axis=1)
+    stuck = mask.sum(axis=1) == 0
     if (stuck & ~terminal).any():
         state = states.describe(int((stuck & ~terminal).argmax()))
         raise ValueError(f"action_mask allows no action in state {state}, which is not terminal")

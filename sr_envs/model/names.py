@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -13,6 +14,8 @@ from sr_envs.checks import Array, finite_array, one_of
 
 if TYPE_CHECKING:
     from sr_envs.model.grid import Grid
+
+CELL = re.compile(r"\(? *(\d{1,9}) *, *(\d{1,9}) *\)?")
 
 
 def is_index(value: Any) -> bool:
@@ -74,6 +77,8 @@ class Names:
             if not 0 <= name < self.size:
                 raise ValueError(f"{self.kind} {name} is out of range 0 to {self.size - 1}")
             return int(name)
+        if self.grid and isinstance(name, str) and (cell := CELL.fullmatch(name)):
+            return self.grid.index(int(cell[1]), int(cell[2]))
         if isinstance(name, str):
             if name not in self._numbers:
                 one_of(name, self.labels, f"{self.kind} label")

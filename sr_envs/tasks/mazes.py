@@ -27,13 +27,29 @@ def open_field(size: int = 11, **options: Any) -> MDP:
 @world("SRTMaze-v0", "sr-gym")
 def t_maze(**options: Any) -> MDP:
     """A stem and two arms that both end the trial; the right one pays."""
-    return grid("H.....G ###.### ###.### ###.### ###S###".split(), **options)
+    layout = """
+        H.....G
+        ###.###
+        ###.###
+        ###.###
+        ###S###
+    """
+    return grid(layout, **options)
 
 
 @world("SRPlusMaze-v0", "Packard and McGaugh 1996")
 def plus_maze(**options: Any) -> MDP:
     """Four arms: start in the south, food in the west. A start in the north is the probe."""
-    return grid("###.### ###.### ###.### G.....H ###.### ###.### ###S###".split(), **options)
+    layout = """
+        ###.###
+        ###.###
+        ###.###
+        G.....H
+        ###.###
+        ###.###
+        ###S###
+    """
+    return grid(layout, **options)
 
 
 @world("SRFourRooms-v0", "Sutton, Precup and Singh 1999")
@@ -86,7 +102,15 @@ def windy(**options: Any) -> MDP:
 @world("SRDynaMaze-v0", f"{BOOK}, example 8.1")
 def dyna_maze(**options: Any) -> MDP:
     """Three short walls; the goal is 14 steps away."""
-    return grid(".......#G ..#....#. S.#....#. ..#...... .....#... .........".split(), **options)
+    layout = """
+        .......#G
+        ..#....#.
+        S.#....#.
+        ..#......
+        .....#...
+        .........
+    """
+    return grid(layout, **options)
 
 
 @world(
@@ -96,18 +120,34 @@ def dyna_maze(**options: Any) -> MDP:
 )
 def blocking_maze(**options: Any) -> MDP:
     """After 1,000 steps the short way shuts and a longer one opens."""
-    return grid("........G ......... ......... D#######. ......... ...S.....".split(), **options)
+    layout = """
+        ........G
+        .........
+        .........
+        D#######.
+        .........
+        ...S.....
+    """
+    return grid(layout, **options)
 
 
 @world("SRShortcutMaze-v0", f"{BOOK}, example 8.3", schedule=[{"step": 3000, "open": [(3, 8)]}])
 def shortcut_maze(**options: Any) -> MDP:
     """After 3,000 steps a shorter way opens, and the old one stays."""
-    return grid("........G ......... ......... .#######D ......... ...S.....".split(), **options)
+    layout = """
+        ........G
+        .........
+        .........
+        .#######D
+        .........
+        ...S.....
+    """
+    return grid(layout, **options)
 
 
 @world("SRRandomMaze-v0", "sr-gym")
 def random_maze(size: Any = 15, loops: float = 0.1, seed: int = 0, **options: Any) -> MDP:
-    """A seeded maze of any `size`, or (rows, columns), with a share `loops` of its walls removed."""
+    """A seeded maze of any `size`, or (rows, columns), less a share `loops` of its walls."""
     from scipy.sparse.csgraph import minimum_spanning_tree
 
     rows, columns = (whole(side, "size", 3) for side in np.broadcast_to(size, 2).tolist())

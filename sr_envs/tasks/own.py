@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from sr_envs.checks import call_with
 from sr_envs import files
+from sr_envs.checks import call_with
 from sr_envs.model.mdp import MDP
 from sr_envs.registration import world
 

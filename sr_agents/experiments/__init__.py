@@ -1,0 +1,1 @@
+"""Revaluation experiments."""

@@ -1,0 +1,132 @@
+"""Dyna: replay from a learnt model, around any rule that can `rehearse` a step (Sutton 1990)."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sr_agents.agent import Agent
+from sr_agents.engine.parameters import UNSET
+from sr_agents.engine.rule import Step, Task
+from sr_agents.engine.told import Told
+from sr_agents.parts.model import Model
+from sr_agents.parts.modelled import ModelledRule
+from sr_agents.rules.action_sr import ActionSR, ActionSRAgent
+from sr_agents.rules.q_learning import QLearning
+from sr_envs import MDP
+from sr_envs.checks import Array
+
+
+class Replay(ModelledRule):
+    """After each real step, rehearse `replays` steps of pairs drawn uniformly from those tried."""
+
+    can_be_told = can_rest = is_random = True
+    on_policy = False
+
+    def __init__(self, inner: Any, model: Model, replays: int, bonus: float = 0.0) -> None:
+        super().__init__(inner.task, model)
+        self.inner, self.replays, self.bonus = inner, replays, bonus
+        self.time = self.n_pairs = 0
+        self.pairs = np.zeros(len(model.R), np.int32)
+        self.last_tried = np.full(len(model.R), -1, np.int64)
+
+    def action_values(self, s: int, Q: Array) -> None:
+        self.inner.action_values(s, Q)
+
+    def update(self, step: Step) -> None:
+        self.inner.update(step)
+        self.model.observe(step)
+        self.time += 1
+        for a in range(self.task.n_actions):
+            pair = step.s * self.task.n_actions + a
+            # With a bonus, untried actions are replayed too, as staying in place for nothing.
+            worth_replay = a == step.a or (self.bonus > 0 and self.task.allowed[step.s, a])
+            if worth_replay and self.last_tried[pair] < 0:
+                self.pairs[self.n_pairs], self.last_tried[pair] = pair, 0
+                self.n_pairs += 1
+        self.last_tried[step.s * self.task.n_actions + step.a] = self.time
+        self.rest(self.replays)
+
+    def rest(self, n_replays: int) -> None:
+        for _ in range(n_replays if self.n_pairs else 0):
+            pair = int(self.pairs[int(self.task.rng.random() * self.n_pairs)])
+            extra = self.bonus * math.sqrt(self.time - self.last_tried[pair]) if self.bonus else 0.0
+            step = self.model.sample(pair, extra)
+            if not self.model.terminal[step.s]:
+                self.inner.rehearse(step)
+
+    def end_episode(self) -> None:
+        self.inner.end_episode()
+
+    def tell(self, told: Told) -> None:
+        self.model.tell(told)
+        self.inner.tell(told)
+
+    def successor_error(self, step: Step) -> float:
+        return self.inner.successor_error(step)
+
+    def ready(self, step: Step) -> bool:
+        return self.model.ready() and self.inner.ready(step)
+
+    def prepare(self, step: Step) -> None:
+        self.model.prepare()
+        self.inner.prepare(step)
+
+    def world_changed(self, mdp: MDP | None) -> None:
+        self.model.world_changed(mdp)
+        self.inner.world_changed(mdp)
+
+    def is_sequential(self) -> bool:
+        return self.inner.is_sequential()
+
+    def table(self, name: str, policy: Any) -> Array | None:
+        return self.inner.table(name, lambda: policy(greedy=True))
+
+
+def dyna_q(
+    task: Task,
+    replays: int = 10,
+    alpha: float = UNSET,
+    initial_value: float = 0.0,
+    bonus: float = 0.0,
+    reward_rate: float = UNSET,
+    outcome_rate: float = UNSET,
+) -> Replay:
+    model = Model(task, reward_rate, outcome_rate)
+    return Replay(QLearning(task, alpha, 0.0, initial_value), model, replays, bonus)
+
+
+def dyna_sr(
+    task: Task,
+    replays: int = 10,
+    alpha: float = UNSET,
+    initial_M: Any = None,
+    reward_rate: float = UNSET,
+    outcome_rate: float = UNSET,
+) -> Replay:
+    inner = ActionSR(task, alpha, 0.0, initial_M, reward_rate)
+    return Replay(inner, Model(task, reward_rate, outcome_rate), replays)
+
+
+class DynaQAgent(Agent):
+    """Q-learning with replay. Told rewards enter its model, and reach Q as it replays.
+
+    Parameters
+    ----------
+    replays : int
+        Replayed steps for each real one. `rest` replays more.
+    bonus : float
+        Dyna-Q+: replay adds `bonus` times the root of the steps since a pair was tried.
+    alpha, initial_value, reward_rate, outcome_rate
+        As for `QAgent` and `SRAgent`.
+    """
+
+    rule = dyna_q
+
+
+class DynaSRAgent(ActionSRAgent):
+    """`ActionSRAgent` with `replays` greedy replays a step, which move H toward the best policy."""
+
+    rule = dyna_sr  # type: ignore[assignment]

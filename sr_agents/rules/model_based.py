@@ -1,0 +1,114 @@
+"""Value iteration on a learnt model, working back only from what has changed.
+
+V(s) = max_a R(s, a) + γ Σ P(s' | s, a) V(s')
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sr_agents.agent import Agent
+from sr_agents.engine.parameters import UNSET
+from sr_agents.engine.rule import Step, Task
+from sr_agents.engine.told import Told
+from sr_agents.parts.model import Model
+from sr_agents.parts.modelled import DerivedRule
+from sr_agents.parts.rows import flushed
+
+TOLERANCE = 1e-10
+
+
+class ModelBased(DerivedRule):
+    can_rest, on_policy = True, False
+
+    def __init__(
+        self,
+        task: Task,
+        backups: int = 100,
+        reward_rate: float = UNSET,
+        outcome_rate: float = UNSET,
+        true_model: bool = False,
+    ) -> None:
+        super().__init__(task, Model(task, reward_rate, outcome_rate, true_model))
+        self.backups, self.spent = backups, 0
+        self.V, self.passed_on, self.peak = np.zeros((3, task.n_states))
+        self.queue, self.queued = np.zeros(task.n_states, np.int32), np.zeros(task.n_states, bool)
+        self.head = self.length = 0
+
+    def state_value(self, s: int) -> float:
+        return self.V[s]
+
+    def update(self, step: Step) -> None:
+        model, was_terminal = self.model, self.model.terminal[step.s_next]
+        model.observe(step)
+        for i in range(model.n_changed):
+            self.derive(model.changed[i] // model.n_actions)
+        flipped = model.terminal[step.s_next] != was_terminal
+        if flipped:
+            self.derive(step.s_next)
+        self.derive(step.s)
+        # Averaging moves the model a little at every step, and gets a quarter of the allowance.
+        # The rest is saved for surprises, up to what a whole solve may take.
+        self.spent = max(self.spent - self.backups, 0)
+        surprised = model.surprised or flipped
+        self.spent += self.sweep(
+            self.whole_solve() - self.spent if surprised else self.backups // 4
+        )
+
+    def whole_solve(self) -> int:
+        return self.task.n_states * int(30 / max(1 - self.gamma, 1e-3))
+
+    def derive(self, s: int) -> None:
+        if not self.queued[s]:
+            last = self.head + self.length
+            self.queue[last - len(self.queue) * (last >= len(self.queue))] = s
+            self.queued[s] = True
+            self.length += 1
+
+    def settle(self) -> None:
+        self.sweep(self.whole_solve())
+
+    def rest(self, n_replays: int) -> None:
+        self.sweep(n_replays)
+
+    def sweep(self, most: int) -> int:
+        """Back up queued states, queueing the predecessors of each that moves; return how many."""
+        model, done = self.model, 0
+        while self.length and done < most:
+            s = self.queue[self.head]
+            self.head = (self.head + 1) * (self.head + 1 < len(self.queue))
+            self.length, self.queued[s], done = self.length - 1, False, done + 1
+            self.action_values(s, self.scratch)
+            value = flushed(self.task.policy.best(s, self.scratch))
+            self.peak[s] = max(self.peak[s], abs(value))
+            # A value on its way to 0 round a loop would never get there.
+            value = self.V[s] = 0.0 if abs(value) < TOLERANCE * self.peak[s] else value
+            if abs(value - self.passed_on[s]) > TOLERANCE * abs(value):
+                self.passed_on[s], k = value, model.into[s]
+                self.peak[s] *= value != 0
+                while k >= 0:
+                    self.derive(model.pair[k] // model.n_actions)
+                    k = model.neighbour[k]
+        return done
+
+    def tell(self, told: Told) -> None:
+        self.model.tell(told)
+        for s in range(len(self.V)):
+            self.V[s] = self.passed_on[s] = self.peak[s] = 0.0
+            self.derive(s)
+        self.settle()
+
+
+class ModelBasedAgent(Agent):
+    """Plans on a learnt model: its values are the optimal ones of the world as it knows it.
+
+    Parameters
+    ----------
+    backups : int
+        The states that it may back up for each step, on average. A surprise may spend a whole
+        solve's worth at once, and told rewards are always solved in full.
+    reward_rate, outcome_rate, true_model
+        As for `SRAgent`.
+    """
+
+    rule = ModelBased
