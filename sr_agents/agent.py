@@ -306,6 +306,11 @@ class Agent:
         """Whether this agent replays, so that it can `rest`."""
         return self._rule.can_rest
 
+    @property
+    def on_policy(self) -> bool:
+        """Whether `V` is the value of `policy`; otherwise it is that of `greedy_policy`."""
+        return self._rule.on_policy
+
     def set_rewards(self, rewards: Any, reward_on: str | None = None) -> None:
         """Tell the agent of new rewards. They stand until experience contradicts them.
 

@@ -105,6 +105,10 @@ class Successor:
         """Return `M[state]`: the discounted visits to each state, starting from `state`."""
         return self._solver.solve(self._unit(state), transposed=True)
 
+    def occupancy(self, start: Any) -> Array:
+        """Return the discounted visits to each state from `start`, in any form that `MDP` takes."""
+        return self._solver.solve(self.mdp.states.distribution(start), transposed=True)
+
     def column(self, state: Any) -> Array:
         """Return `M[:, state]`: the discounted visits to `state`, starting from each state."""
         return self._solver.solve(self._unit(state))

@@ -1,0 +1,62 @@
+"""Experiments written as TOML."""
+
+from __future__ import annotations
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from sr_agents.experiments.experiment import Condition, Experiment
+from sr_agents.experiments.phases import Change, Phase, Probe, Rest, Train, Watch
+from sr_envs.archive import PathLike
+from sr_envs.checks import call_with, one_of
+
+PHASES = {"train": Train, "watch": Watch, "change": Change, "rest": Rest, "probe": Probe}
+
+
+def read_experiment(path: PathLike) -> Experiment:
+    """Read an `Experiment` from a TOML file. A world's path is relative to the file."""
+    try:
+        settings = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        _read_protocol(settings, Path(path).parent)
+        conditions = _table(settings.get("conditions", {}), "conditions")
+        for name, given in conditions.items():
+            if isinstance(given, dict):
+                _read_protocol(given, Path(path).parent)
+                conditions[name] = call_with(Condition, given, f"key of condition {name!r}")
+            else:
+                conditions[name] = _phases(given)
+        agents = settings.get("agents")
+        for label, given in agents.items() if isinstance(agents, dict) else ():
+            if isinstance(given, dict):
+                agents[label] = given.pop("kind", label), given  # type: ignore[index]
+        _table(settings.get("parameters", {}), "parameters")
+        return call_with(Experiment, settings, "key")
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _read_protocol(settings: dict[str, Any], folder: Path) -> None:
+    _table(settings.get("options", {}), "options")
+    if not isinstance(world := settings.get("world", ""), str):
+        raise ValueError(f"world must be an id or a path, not {world!r}")
+    if world and (folder / world).is_file():
+        settings["world"] = folder / world
+    if "phases" in settings:
+        settings["phases"] = _phases(settings["phases"])
+
+
+def _phases(entries: Any) -> list[Phase]:
+    if not isinstance(entries, list):
+        raise ValueError("phases must be a list: write [[phases]], with two brackets")
+    phases = []
+    for number, entry in enumerate(entries, 1):
+        kind = one_of(_table(entry, "a phase").pop("kind", None), PHASES, f"kind of phase {number}")
+        phases.append(call_with(PHASES[kind], entry, f"key of phase {number}"))
+    return phases
+
+
+def _table(value: Any, what: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"{what} must be a table, not {value!r}")
+    return value
