@@ -86,6 +86,7 @@ class Agent:
         allowed = np.ones((link.observations.size, link.actions.size), bool)
         policy = Policy(allowed, *map(own.pop, ("epsilon", "beta", "repeat_bias")))
         task = Task(policy, own.pop("gamma"), rule_stream)
+        task.link, task.reward_on = link, reward_on
         self._learner = Learner(Core(type(self).rule(task, **own), choices), link)
         self._driver = (
             BatchedDriver(self._recorded, seed) if link.is_vector else Driver(self._learner, seed)

@@ -56,6 +56,14 @@ class Link:
         base = self.env.unwrapped
         return base.mdp if hasattr(base, "mdp") else base.call("mdp")[0]
 
+    def features(self) -> Any:
+        """Return the `features` that our environment was made with, if any."""
+        if not self._ours:
+            return None
+        base = self.base or self.env.unwrapped
+        stages = [base.stage] if self.base else getattr(base, "stages", None) or base.call("stage")
+        return stages[0].display.features
+
 
 def _layers(env: Any) -> list[Any]:
     wrapped = isinstance(env, gym.Wrapper | gym.vector.VectorWrapper)

@@ -47,7 +47,12 @@ class Task(Part):
         What rewards depend on: `DEPARTURE`, `ARRIVAL`, `ACTION` or `OUTCOME`.
     reading : bool
         True while a user looks at values, which must not change what the agent does next.
+    link, reward_on
+        For Python only: the agent's `Link` to its environment, and its `reward_on`.
     """
+
+    link: Any = None
+    reward_on: str | None = None
 
     def __init__(self, policy: Policy, gamma: float, rng: np.random.Generator) -> None:
         self.n_states, self.n_actions = policy.allowed.shape
