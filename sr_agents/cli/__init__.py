@@ -6,6 +6,12 @@ import sys
 
 import typer
 
+from sr_agents.cli.analyze import analyze
+from sr_agents.cli.catalogue import list_worlds
+from sr_agents.cli.demo import demo
+from sr_agents.cli.experiments import compare, reproduce, run
+from sr_agents.cli.explore import explore
+
 app = typer.Typer(
     help="Successor-representation agents and the worlds to run them in.",
     no_args_is_help=True,
@@ -13,10 +19,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-COMMANDS: list = []
-for command in COMMANDS:
-    app.command()(command)
+app.command()(demo)
+app.command("list")(list_worlds)
+for command in (analyze, explore, compare, run, reproduce):
+    app.command()(command)  # type: ignore[type-var]
 
 
 def main() -> None:

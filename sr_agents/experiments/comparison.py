@@ -25,8 +25,8 @@ def reward_change(
 
     In one condition the agents that can be told are; in the other all must find the change. The
     reward goes to another terminal state if there is one, and otherwise to the state that pays
-    nothing and that a random walk visits a middling amount. By default `steps` is 100 for each
-    state and action, and at least 2,000. A chain has no choices, so only its error in V is measured.
+    less and that a random walk visits a middling amount. By default `steps` is 100 for each
+    state and action, and at least 2,000. A chain has no choices, so only V's error is measured.
     """
     mdp = world if isinstance(world, MDP) else make_mdp(world)
     steps = steps or max(2000, 100 * mdp.n_states * mdp.n_actions)

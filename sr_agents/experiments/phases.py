@@ -232,7 +232,8 @@ class Change(Phase):
             agent.set_rewards(base.mdp)
 
     def __repr__(self) -> str:
-        return f"Change({', '.join(f'{k}={v!r}' for k, v in (self.changes | {'told': self.told}).items())})"
+        given = self.changes | {"told": self.told}
+        return f"Change({', '.join(f'{name}={value!r}' for name, value in given.items())})"
 
 
 @lru_cache(maxsize=16)

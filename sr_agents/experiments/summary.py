@@ -16,7 +16,7 @@ RESAMPLES = 2000
 
 
 def summarize(table: pd.DataFrame, confidence: float = 0.95) -> pd.DataFrame:
-    """Return the `mean`, interval (`low`, `high`), seed count `n` and mean `steps` of each measure."""
+    """Return each measure's `mean`, interval (`low`, `high`), seed count `n` and mean `steps`."""
     from scipy.stats import bootstrap
 
     if table.empty:
@@ -25,7 +25,7 @@ def summarize(table: pd.DataFrame, confidence: float = 0.95) -> pd.DataFrame:
     groups = table.groupby(keys, sort=False, dropna=False)
     summary = groups.agg(steps=("steps", "mean"), n=("value", "count"), mean=("value", "mean"))
     summary = summary.reset_index().assign(low=np.nan, high=np.nan)
-    # Groups of one size are resampled together, and alike, so an interval depends on no other group.
+    # Groups of one size are resampled together and alike, so no interval depends on another.
     group, kept = groups.ngroup().to_numpy(), table["value"].notna().to_numpy()
     order = np.lexsort((table["seed"].to_numpy()[kept], group[kept]))
     values, sizes = table["value"].to_numpy(float)[kept][order], summary["n"].to_numpy()

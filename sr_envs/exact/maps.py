@@ -96,20 +96,17 @@ def field_skew(mdp: MDP, M: Any, state: Any, positions: Any = None, *, ring: boo
 def bottlenecks(mdp: MDP, M: Any, k: int = 1) -> Array:
     """Return the states beside which one of the `k` smoothest eigenvectors changes sign.
 
-    These are the doors of a maze and the bridges of a graph. The first eigenvector, which has one
-    sign, is not counted. A move is left out if it is under half as steep as that vector's steepest
-    crossing, or the vector is flat there.
+    These are the doors of a maze and the bridges of a graph; n rooms need `k = n - 1`. The first
+    eigenvector, which has one sign, is not counted. A crossing is left out if the vectors together
+    are under 70% as steep there as at the steepest crossing, as in the middle of a room.
     """
     vectors = eigenvectors(mdp, M, whole(k, "k", 1) + 1).vectors[:, 1:]
+    vectors = np.where(np.abs(vectors) > 1e-8 * np.abs(vectors).max(axis=0), vectors, 0)
     source, target = moves(mdp, read_policy(mdp, None)).tocoo().coords
-    found = np.zeros(mdp.n_states, bool)
-    for vector in vectors.T:
-        vector = np.where(np.abs(vector) > 1e-8 * np.abs(vector).max(), vector, 0)
-        crossing = np.sign(vector[source]) != np.sign(vector[target])
-        slope = np.abs(vector[source] - vector[target]) * crossing
-        steep = slope > slope.max(initial=0) / 2
-        found[source[steep]] = found[target[steep]] = True
-    return np.flatnonzero(found)
+    crossing = (np.sign(vectors[source]) != np.sign(vectors[target])).any(axis=1)
+    slope = np.linalg.norm(vectors[source] - vectors[target], axis=1) * crossing
+    steep = slope > 0.7 * slope.max(initial=0)
+    return np.union1d(source[steep], target[steep])
 
 
 def distance(mdp: MDP, M: Any, gamma: float, policy: Any = None, *, states: Any = None) -> float:

@@ -1,0 +1,96 @@
+"""`sr-gym run`, `sr-gym compare` and `sr-gym reproduce`."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sr_agents import experiments, reproductions
+from sr_agents.experiments.comparison import BASELINES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Out = Annotated[Path, typer.Option(help="The folder for the results.")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Processes; by default, all cores.")]
+
+
+def run(
+    file: Annotated[Path, typer.Argument(help="The experiment, as TOML.")],
+    out: Out,
+    workers: Workers = None,
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
+) -> None:
+    """Run an experiment. Run it again to resume after a kill, or to retry failed runs."""
+    experiment = experiments.read_experiment(file)
+    with contextlib.ExitStack() as stack:
+        client = None
+        if scheduler:
+            from distributed import Client
+
+            client = stack.enter_context(Client(scheduler))
+        _run(experiment, out, workers=workers, client=client)
+
+
+def compare(
+    world: Annotated[str, typer.Argument(metavar="ID_OR_FILE", help="A chain, MDP or maze.")],
+    out: Annotated[Path | None, typer.Option(help="A folder for tables and figures.")] = None,
+    add: Annotated[list[str] | None, typer.Option(help="One more agent, such as DQN.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="Before and after the change.")] = None,
+    seeds: Annotated[int, typer.Option(min=1)] = 20,
+    gamma: float = 0.95,
+    workers: Workers = None,
+) -> None:
+    """Compare the SR with the baselines when a reward moves."""
+    agents = list(dict.fromkeys([*BASELINES, *(add or ())]))
+    experiment = experiments.reward_change(world, agents, steps, seeds, gamma)
+    _run(experiment, out, workers=workers)
+
+
+def reproduce(
+    name: Annotated[str, typer.Argument(help=", ".join(reproductions.NAMES))],
+    out: Out = Path(),
+    runs: Annotated[int | None, typer.Option(min=1, help="By default, the full number.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The first seed.")] = 0,
+    workers: Workers = None,
+) -> None:
+    """Reproduce a published result. The exit status is 1 where ours disagrees."""
+    report = reproductions.reproduce(name, runs, seed, workers=workers)
+    print(report)
+    report.write(out, name)
+    print(f"Wrote {out / name}.csv and .png")
+    raise typer.Exit(0 if report.agrees else 1)
+
+
+def _run(experiment: experiments.Experiment, out: Path | None, **running: Any) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\d+ of \d+ runs failed")
+        table = experiments.run(experiment, out, **running)
+    _print_summary(table)
+    if out:
+        print(f"\nWrote the table, the summary and the figures to {out}")
+    for failure in table.attrs["failures"]:
+        cause = failure["error"].strip().splitlines()[-1]
+        typer.echo(f"Failed: {failure['agent']}, seed {failure['seed']}: {cause}", err=True)
+    raise typer.Exit(1 if table.attrs["failures"] else 0)
+
+
+def _print_summary(table: pd.DataFrame) -> None:
+    """Print each measure at the start and at the end of its phase, with an agent a row."""
+    table = table[table["state"].isna()]
+    if table.empty:
+        return
+    at = table.groupby(["condition", "phase", "measure"])["at"]
+    ends = table[(table["at"] == at.transform("min")) | (table["at"] == at.transform("max"))]
+    summary = experiments.summarize(ends)
+    summary["text"] = [f"{r.mean:.3g} [{r.low:.3g}, {r.high:.3g}]" for r in summary.itertuples()]
+    summary["when"] = [f"{r.phase}, at {r.at}" for r in summary.itertuples()]
+    rows = [*summary.columns[: summary.columns.get_loc("phase")].drop("condition")]
+    for (condition, measure), part in summary.groupby(["condition", "measure"], sort=False):
+        print(f"\n{measure} in condition {condition!r}: mean [95% interval]")
+        wide = part.set_index([*rows, "when"])["text"].unstack(sort=False).fillna("")
+        print(wide.rename_axis(columns=None).to_string().replace(" [nan, nan]", " " * 11))
