@@ -39,7 +39,7 @@ def _moved_reward(out: Path) -> None:
 
     from sr_agents import plotting
 
-    maze = sr_envs.make_mdp("SRFourRooms-v0", terminal=[], rewards={OLD: 1}).with_start(None)
+    maze = sr_envs.make_mdp("SRFourRooms-v0", terminal=[], rewards={OLD: 1}, start="anywhere")
     worlds = maze, maze.with_rewards({NEW: 1})
     values = {"Exact": [exact.values(world, GAMMA) for world in worlds]}
     for name, kind in (("SR", SRAgent), ("TD", TDAgent)):

@@ -15,6 +15,7 @@ from sr_agents.experiments.comparison import BASELINES
 if TYPE_CHECKING:
     import pandas as pd
 
+RATES = [None, 0.1, 0.3, 1.0]
 Out = Annotated[Path, typer.Option(help="The folder for the results.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes; by default, all cores.")]
 
@@ -48,6 +49,12 @@ def compare(
     """Compare the SR with the baselines when a reward moves."""
     agents = list(dict.fromkeys([*BASELINES, *(add or ())]))
     experiment = experiments.reward_change(world, agents, steps, seeds, gamma)
+    measure = "regret" if experiment.world.n_actions > 1 else "V_error"
+    experiment = experiments.tune(experiment, {"alpha": RATES}, measure, workers=workers)
+    change: Any = experiment.conditions["told"][0]  # type: ignore[index]
+    print(f"The rewards become {change.changes['rewards']}. Learning rates, tuned on other seeds:")
+    for label, (_, own) in experiment.agents.items():
+        print(f"  {label}: {own['alpha'] or 'decaying'}\n" if "alpha" in own else "", end="")
     _run(experiment, out, workers=workers)
 
 
@@ -87,7 +94,10 @@ def _print_summary(table: pd.DataFrame) -> None:
     at = table.groupby(["condition", "phase", "measure"])["at"]
     ends = table[(table["at"] == at.transform("min")) | (table["at"] == at.transform("max"))]
     summary = experiments.summarize(ends)
-    summary["text"] = [f"{r.mean:.3g} [{r.low:.3g}, {r.high:.3g}]" for r in summary.itertuples()]
+    figures = summary[["mean", "low", "high"]].map(
+        lambda x: f"{x:.0f}" if abs(x) >= 100 else f"{round(x, 9):.3g}"
+    )
+    summary["text"] = [f"{mean} [{low}, {high}]" for mean, low, high in figures.to_numpy()]
     summary["when"] = [f"{r.phase}, at {r.at}" for r in summary.itertuples()]
     rows = [*summary.columns[: summary.columns.get_loc("phase")].drop("condition")]
     for (condition, measure), part in summary.groupby(["condition", "measure"], sort=False):

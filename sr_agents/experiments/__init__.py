@@ -7,6 +7,7 @@ from sr_agents.experiments.figures import plot
 from sr_agents.experiments.phases import Change, Phase, Probe, Rest, Train, Watch
 from sr_agents.experiments.runner import run
 from sr_agents.experiments.summary import paired, summarize
+from sr_agents.experiments.tuning import tune
 
 __all__ = [
     "Change",
@@ -23,4 +24,5 @@ __all__ = [
     "reward_change",
     "run",
     "summarize",
+    "tune",
 ]

@@ -27,8 +27,11 @@ def reward_change(
     reward goes to another terminal state if there is one, and otherwise to the state that pays
     less and that a random walk visits a middling amount. By default `steps` is 100 for each
     state and action, and at least 2,000. A chain has no choices, so only V's error is measured.
+    A world that pays nothing first gets a reward of 1, placed in the same way.
     """
     mdp = world if isinstance(world, MDP) else make_mdp(world)
+    if not mdp.rewards.any():
+        mdp = mdp.with_rewards({_new_place(mdp, gamma): 1.0})
     steps = steps or max(2000, 100 * mdp.n_states * mdp.n_actions)
     measures = ["regret", "V_error"] if mdp.n_actions > 1 else ["V_error"]
     relearn = Train(
@@ -37,7 +40,7 @@ def reward_change(
         probe_every=max(steps // 20, 1),
         measures=measures + ["recovery"] * (mdp.n_actions > 1),
     )
-    rewards = {_new_place(mdp, gamma): float(np.abs(mdp.rewards).max()) or 1.0}
+    rewards = {mdp.states.label(_new_place(mdp, gamma)): float(np.abs(mdp.rewards).max())}
     return Experiment(
         mdp,
         [Train(steps), Probe("before", measures)],

@@ -76,10 +76,10 @@ class Experiment:
 
     def cells(self) -> list[Cell]:
         """Return each agent, condition and setting, having checked that all of them can run."""
-        agents = _agents(self.agents)
-        takes = {label: _parameter_names(*entry) for label, entry in agents.items()}
+        agents = read_agents(self.agents)
+        taken = sorted(set().union(*(parameter_names(*entry) for entry in agents.values())))
         for name, value in self.parameters.items():
-            one_of(name, sorted(set().union(*takes.values())), "parameter")
+            one_of(name, taken, "parameter")
             if name in self.swept and not value:
                 raise ValueError(f"the list of values for {name} is empty")
         protocols = {
@@ -90,7 +90,7 @@ class Experiment:
         for (label, (kind, own)), (name, protocol) in itertools.product(
             agents.items(), protocols.items()
         ):
-            for shared in self._settings(takes[label], own):
+            for shared in settings_of(kind, own, self.parameters):
                 cell = Cell(
                     label,
                     name,
@@ -110,12 +110,6 @@ class Experiment:
         if isinstance(given, Condition):
             return given
         return Condition(self.world, [*self.phases, *given], self.options)
-
-    def _settings(self, takes: set[str], own: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-        fixed = {*own, *(("epsilon", "beta") if {"epsilon", "beta"} & {*own} else ())}
-        names = [name for name in self.parameters if name in takes - fixed]
-        values = [self.parameters[n] if n in self.swept else [self.parameters[n]] for n in names]
-        return (dict(zip(names, setting, strict=True)) for setting in itertools.product(*values))
 
 
 class Protocol(NamedTuple):
@@ -193,7 +187,8 @@ def play(cell: Cell, seed: int) -> list[tuple[Any, ...]]:
     return subject.rows
 
 
-def _agents(given: Any) -> dict[str, tuple[Any, dict[str, Any]]]:
+def read_agents(given: Any) -> dict[str, tuple[Any, dict[str, Any]]]:
+    """Return each agent's class, or deep algorithm's name, and its own parameters, by label."""
     if not isinstance(given, Mapping | list | tuple) or not given:
         raise ValueError("agents must be a list of agents, or a dict of them by label")
     agents = {}
@@ -209,10 +204,21 @@ def _agents(given: Any) -> dict[str, tuple[Any, dict[str, Any]]]:
     return agents
 
 
-def _parameter_names(kind: Any, own: dict[str, Any]) -> set[str]:
+def parameter_names(kind: Any, own: dict[str, Any]) -> set[str]:
+    """Return the parameters that an agent takes."""
     if kind in DEEP:
-        from sr_agents.sb3.player import parameter_names
+        from sr_agents.sb3 import player
 
-        return parameter_names(kind)
+        return player.parameter_names(kind)
     names = kind.defaults(**own)
     return {*names, *map(stem, names)}
+
+
+def settings_of(
+    kind: Any, own: dict[str, Any], shared: Mapping[str, Any]
+) -> Iterator[dict[str, Any]]:
+    """Yield each combination of the shared parameters that an agent takes and has not set."""
+    fixed = {*own, *(("epsilon", "beta") if {"epsilon", "beta"} & {*own} else ())}
+    names = [name for name in shared if name in parameter_names(kind, own) - fixed]
+    values = [shared[name] if isinstance(shared[name], list) else [shared[name]] for name in names]
+    return (dict(zip(names, setting, strict=True)) for setting in itertools.product(*values))

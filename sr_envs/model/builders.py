@@ -40,7 +40,7 @@ def from_layout(
         `D` shut door, `C` cliff (leads back to `S`), `^ > v <` one-way cells, and a digit at both
         ends of a portal.
     rewards, start, terminal
-        As for `MDP`. Each replaces what the drawing says.
+        As for `MDP`. Each replaces what the drawing says; `start="anywhere"` ignores the `S`.
     slip : float
         The probability of going sideways, split between the two side moves.
     neighbours : 4, 6 or 8
@@ -53,7 +53,9 @@ def from_layout(
     grid = Grid.parse(layout, neighbours, slip, wind, mask_walls)
     states = Names("state", len(grid.closed), grid=grid)
     actions = Names("action", grid.neighbours, MOVES[grid.neighbours])
-    if start is None and grid.marked("S").any():
+    if isinstance(start, str) and start == "anywhere":
+        start = None
+    elif start is None and grid.marked("S").any():
         start = np.flatnonzero(grid.marked("S")).tolist()
         start = dict.fromkeys(start, 1 / len(start))
     rewards = grid.marked("G") if rewards is None else rewards
