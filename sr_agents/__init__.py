@@ -10,6 +10,7 @@ from sr_agents.rules.model_based import ModelBasedAgent
 from sr_agents.rules.model_sr import ModelSRAgent
 from sr_agents.rules.q_learning import QAgent
 from sr_agents.rules.sarsa import SarsaAgent
+from sr_agents.rules.sf import SFAgent
 from sr_agents.rules.sr import SRAgent
 from sr_agents.rules.td import TDAgent
 
@@ -25,6 +26,7 @@ __all__ = [
     "ModelSRAgent",
     "QAgent",
     "Rule",
+    "SFAgent",
     "SRAgent",
     "SarsaAgent",
     "Step",

@@ -60,7 +60,7 @@ class Link:
         """Return the `features` that our environment was made with, if any."""
         if not self._ours:
             return None
-        base = self.base or self.env.unwrapped
+        base: Any = self.base or self.env.unwrapped
         stages = [base.stage] if self.base else getattr(base, "stages", None) or base.call("stage")
         return stages[0].display.features
 

@@ -17,8 +17,10 @@ import torch
 from stable_baselines3.common.logger import Logger
 
 from sr_agents.engine.told import Told
+from sr_agents.sb3.deep_sf import OPTIONS, DeepSF
+from sr_agents.sb3.deep_sf_parts import default_network
 from sr_envs import MDP
-from sr_envs.checks import Array, number, one_of
+from sr_envs.checks import Array, number, one_of, require_memory
 
 REPLAY = dict(learning_rate=1e-3, target_update_interval=250, buffer_size=10_000, batch_size=64)
 TUNED: dict[str, dict[str, Any]] = {
@@ -29,21 +31,20 @@ TUNED: dict[str, dict[str, Any]] = {
 }
 """Settings for small tasks. With its own defaults DQN does not solve even FrozenLake."""
 
-FIXED = {"self", "policy", "env", "seed", "_init_setup_model", "exploration_fraction"}
+FIXED = {"self", "policy", "env", "seed", "options", "_init_setup_model", "exploration_fraction"}
 OWN = ("epsilon", "observation", "explore_again")
 _GLOBAL_STREAMS = threading.RLock()
 
 
 def algorithm(name: str) -> Any:
     """Return the class of one of `TUNED`."""
-    from sr_agents import sb3
-
-    return getattr(sb3 if name == "DeepSF" else stable_baselines3, name)
+    return DeepSF if name == "DeepSF" else getattr(stable_baselines3, name)
 
 
 def parameter_names(name: str) -> set[str]:
     """Return the parameters that a `Player` of this algorithm takes."""
-    names = {*inspect.signature(algorithm(name)).parameters} - FIXED
+    names = {*inspect.signature(algorithm(name)).parameters}
+    names = (names | OPTIONS if name == "DeepSF" else names) - FIXED
     return names | {*OWN} if "exploration_final_eps" in names else names | {"observation"}
 
 
@@ -53,7 +54,8 @@ class Player:
     ε falls from 1 to `epsilon` over the first half of the first training phase and stays there,
     as the tabular agents' does, unless `explore_again` restarts it at each change of the world.
     The replay buffer is kept across a change. Told of new rewards, DQN has its buffer relabelled
-    with them. PPO and A2C cannot be told.
+    with them. PPO and A2C cannot be told. DeepSF's `features` are as `gym.make` takes them; by
+    default the world's, or else one-hot ones.
     """
 
     def __init__(
@@ -69,12 +71,17 @@ class Player:
             one_of(key, sorted(parameter_names(name)), f"parameter of {name}")
         epsilon = number(settings.pop("epsilon", 0.1), "epsilon", 0, 1)
         self.explore_again = settings.pop("explore_again", False)
-        shown = {"observation": settings.pop("observation")} if "observation" in settings else {}
+        shown = {key: settings.pop(key) for key in ("observation", "features") if key in settings}
+        env = make_env(**shown)
+        if name == "DeepSF" and env.unwrapped.stage.display.features is None:
+            env = make_env(**shown | {"features": _one_hot(env.unwrapped.mdp)})
         self.name, self.gamma = name, number(gamma, "gamma", 0, 1)
         self.on_policy = name in ("PPO", "A2C")
         self.can_be_told = self.can_rest = not self.on_policy
-        settings = {"device": "cpu"} | TUNED[name] | settings
-        self.env = _Tally(make_env(**shown), settings.get("buffer_size", 0))
+        # Every algorithm gets DeepSF's network, so that a comparison is of the algorithms alone.
+        network = default_network(env.observation_space) | (settings.get("policy_kwargs") or {})
+        settings = {"device": "cpu"} | TUNED[name] | settings | {"policy_kwargs": network}
+        self.env = _Tally(env, settings.get("buffer_size", 0))
         policy = "CnnPolicy" if len(self.env.observation_space.shape or ()) == 3 else "MlpPolicy"
         self._streams = _streams()
         with self._own_streams():
@@ -194,6 +201,14 @@ class _Tally(gym.Wrapper[Any, Any, Any, Any]):
         self.total_reward += float(result[1])
         self.steps.append((state, int(action), base.state))
         return result
+
+
+def _one_hot(mdp: MDP) -> Any:
+    """Return a feature for each state where the world pays by state, and else for each pair."""
+    size = mdp.n_states if mdp.payments.per == "state" else mdp.action_mask.size
+    require_memory(32 * size**2, f"{size:,} one-hot features", "Give DeepSF a few features=.")
+    units = np.eye(size)
+    return units if mdp.payments.per == "state" else lambda s, a, _: units[s * mdp.n_actions + a]
 
 
 def _streams() -> tuple[Any, ...]:

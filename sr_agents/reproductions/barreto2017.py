@@ -1,0 +1,92 @@
+"""Barreto et al. 2017: successor features carry skill from one task to the next.
+
+This is the common tabular form of the paper's continuous task. Its Q-learning starts each task
+afresh; one that keeps its table is shown as well. Our departures: the agent is told each task's
+weights, and every stored policy learns from every step, not only the present and the acting one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import sr_envs
+from sr_agents import SFAgent
+from sr_agents.experiments import Experiment, Phase, Train, run, summarize
+from sr_agents.experiments.measures import Subject
+from sr_agents.reproductions.report import Finding, Report, holds, means
+from sr_envs.tasks import objects
+
+RUNS = 20
+SF, AFRESH, KEPT = "successor features", "Q-learning", "Q-learning, table kept"
+
+
+@dataclass(frozen=True)
+class Redraw(Phase):
+    """Draw each class's reward from [-1, 1]; all agents of one seed get the same ones.
+
+    An `SFAgent` is told their weights. With `afresh`, any other agent starts over.
+    """
+
+    task: int
+    afresh: bool
+
+    def play(self, subject: Subject, name: str) -> None:
+        agent, rng = subject.agent, np.random.default_rng([subject.seed, self.task])
+        values = rng.uniform(-1, 1, 3)
+        sr_envs.set_rewards(subject.env, objects.rewards(values))
+        subject.told = isinstance(agent, SFAgent)
+        if subject.told:
+            agent.set_rewards(weights=[*values, 1])
+        elif self.afresh:
+            seed = int(rng.integers(2**31))
+            subject.agent = type(agent)(subject.env, seed=seed, **agent.parameters)
+
+
+def sequence(
+    agents: Any, seeds: Any = RUNS, afresh: bool = True, tasks: int = 20, steps: int = 20_000
+) -> Experiment:
+    """`tasks` tasks of `steps` steps each, and the reward earned in each."""
+    phases: list[Phase] = []
+    for task in range(1, tasks + 1):
+        phases += [Redraw(task, afresh), Train(steps, f"task {task}", measures=["reward"])]
+    parameters = {"gamma": 0.95, "epsilon": 0.15, "alpha": 0.5}
+    return Experiment("SRObjects-v0", phases, agents, parameters=parameters, seeds=seeds)
+
+
+def reproduce(seeds: Sequence[int], **running: Any) -> Report:
+    """Run the sequence, and compare the agents on its second half."""
+    table = pd.concat(
+        [
+            run(sequence({SF: "SFAgent", AFRESH: "QAgent"}, seeds), **running),
+            run(sequence({KEPT: "QAgent"}, seeds, afresh=False), **running),
+        ]
+    )
+    table["task"] = table["phase"].str.removeprefix("task ").astype(int)
+    late = means(table[table["task"] > table["task"].max() / 2], "agent")
+    ratio, source = late[SF] / late[AFRESH], "third-party plot"
+    findings = [
+        holds("late tasks: SF earns over 3 times Q-learning", f"{ratio:.1f} times", ratio > 3),
+        Finding("reward of a late task, SF", late[SF], "570-790", source, None),
+        Finding("reward of a late task, Q-learning", late[AFRESH], "130-240", source, None),
+        Finding(
+            "SF over Q-learning that keeps its table",
+            late[SF] / late[KEPT],
+            "",
+            "not in the paper",
+            None,
+        ),
+    ]
+    figure, ax = plt.subplots(figsize=(7, 3.8), layout="constrained")
+    for label, rows in summarize(table).groupby("agent", sort=False):
+        ax.plot(rows["task"], rows["mean"], "o-", markersize=4, label=label)
+        ax.fill_between(rows["task"], rows["low"], rows["high"], alpha=0.2, lw=0)
+    ax.set(xlabel="task", ylabel="reward earned in the task", title="Object collection")
+    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    ax.legend(frameon=False)
+    return Report(findings, figure)
