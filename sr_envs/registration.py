@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import inspect
 import os
 from collections.abc import Callable
@@ -100,4 +101,7 @@ def make_vector_env(world: str, **options: Any) -> MDPVectorEnv:
 
 def _split(world: str, options: dict[str, Any], own: set[str]) -> tuple[MDP, dict[str, Any]]:
     settings = WORLDS[world].defaults | {name: options.pop(name) for name in own & {*options}}
+    for name in options:
+        if difflib.get_close_matches(name, own, cutoff=0.8):
+            one_of(name, sorted(own), "option")
     return make_mdp(world, **options), settings

@@ -12,7 +12,7 @@ from sr_agents.engine.rule import Rule, Step
 from sr_agents.engine.told import Told
 from sr_envs.checks import Array
 from sr_envs.compiled.jit import compiled, helper
-from sr_envs.compiled.part import Part
+from sr_envs.compiled.part import Part, outlined
 from sr_envs.simulator import ENTERED, TERMINATED, TRUNCATED
 
 
@@ -66,6 +66,7 @@ class Core(Part):
             self.episodes += 1
             self.close_episode()
 
+    @outlined
     def close_episode(self) -> None:
         """End the episode under way, if there is one."""
         if self.length:

@@ -15,7 +15,7 @@ from sr_agents.parts.rows import flushed
 from sr_envs import MDP
 from sr_envs.checks import Array
 from sr_envs.compiled.jit import compiled
-from sr_envs.compiled.part import Part
+from sr_envs.compiled.part import Part, outlined
 
 PER_OUTCOME = ("pair", "next_state", "ends", "p", "reward", "sibling", "neighbour", "changed")
 
@@ -77,6 +77,8 @@ class Model(Part):
             self.pays = self.task.pays
             sizes = {ACTION: len(self.R), OUTCOME: len(self.p)}
             self.reward_pace = Pace(sizes.get(self.pays, len(self.into)))
+        self.reward_pace.allow_change()
+        self.outcome_pace.allow_change()
         if not self.true_model:
             return
         if mdp is None:
@@ -163,6 +165,7 @@ class Model(Part):
                     self.pay_pair(step.s * self.n_actions + a, new)
         return True
 
+    @outlined
     def pay_arrivals(self, s: int, r: float) -> None:
         """Set the reward of every way into `s`."""
         k = self.into[s]
@@ -174,6 +177,7 @@ class Model(Part):
             self.note(pair)
             k = self.neighbour[k]
 
+    @outlined
     def pay_pair(self, pair: int, r: float) -> None:
         """Set the reward of every outcome of `pair`."""
         k, self.R[pair] = self.first[pair], r

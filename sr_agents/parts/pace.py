@@ -8,7 +8,7 @@ import numpy as np
 
 from sr_agents.engine.core import grown
 from sr_agents.parts.rows import flushed
-from sr_envs.compiled.part import Part
+from sr_envs.compiled.part import Part, outlined
 
 TABLES = ("last", "before", "run", "longest", "count", "drift", "variance", "scale")
 
@@ -54,6 +54,7 @@ class Pace(Part):
         self.drift[i], self.variance[i], self.scale[i] = 0.0, error**2 / self.count[i], error**2
         return 1 - 1 / self.count[i]
 
+    @outlined
     def averaging(self, i: int, error: float) -> float:
         """Return the rate of a noisy quantity."""
         # The drift sums about 100 errors, so its variance is 50 times theirs. The largest error
@@ -68,6 +69,10 @@ class Pace(Part):
         self.drift[i] = drift
         self.variance[i] = flushed(self.variance[i] + rate * (error**2 - self.variance[i]))
         return rate
+
+    def allow_change(self) -> None:
+        """Take the next change of each steady quantity for a change, however soon it comes."""
+        self.longest[(self.count == 0) & (self.longest > 0)] = 0
 
     def start_over(self, i: int) -> None:
         """Believe the next observation of a steady quantity, whatever it is."""

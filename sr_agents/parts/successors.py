@@ -11,7 +11,7 @@ from sr_agents.engine.rule import Step, Task
 from sr_agents.parts.rows import blend, dot, flushed, square
 from sr_agents.parts.traces import Traces
 from sr_envs.checks import Array, finite_array
-from sr_envs.compiled.part import Part
+from sr_envs.compiled.part import Part, outlined
 
 LOG = 256
 
@@ -76,6 +76,7 @@ class Successors(Part):
         """Note that `w` was changed directly."""
         self.clock += LOG + 1
 
+    @outlined
     def make_terminal(self, i: int) -> None:
         """Give a row its unit vector and no reward, and let it learn afresh if it is ever left."""
         self.set_weight(i, 0.0)
@@ -106,6 +107,7 @@ class Successors(Part):
         blend(self.M[i], 1 - rate, target, rate * discount)
         self.M[i, i] += rate
 
+    @outlined
     def find_error(self, i: int, target: Array, discount: float) -> float:
         """Put the TD error of row `i` in `error`, and return its length."""
         row, error = self.M[i], self.error

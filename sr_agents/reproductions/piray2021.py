@@ -33,9 +33,8 @@ def greedy_action(agent: Any, mdp: MDP) -> Array:
 
 def steps_to_goal(agent: Any, mdp: MDP) -> float:
     """The length of the greedy path."""
-    return float(
-        mdp.start @ exact.hitting_times(mdp, np.flatnonzero(mdp.terminal), agent.greedy_policy)
-    )
+    times = exact.hitting_times(mdp, np.flatnonzero(mdp.terminal), agent.greedy_policy)
+    return times[mdp.start.argmax()]
 
 
 def error_in_D(agent: Any, mdp: MDP) -> float:

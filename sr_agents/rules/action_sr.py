@@ -19,6 +19,7 @@ from sr_agents.parts.on_policy import EXPECTED, OnPolicyRule
 from sr_agents.parts.rows import blend
 from sr_agents.parts.successors import Successors
 from sr_envs.checks import Array
+from sr_envs.compiled.part import outlined
 
 
 class ActionSR(OnPolicyRule):
@@ -60,6 +61,7 @@ class ActionSR(OnPolicyRule):
         is_terminal = self.model.terminal[pair // self.task.n_actions]
         self.successors.set_weight(pair, 0.0 if is_terminal else self.model.R[pair])
 
+    @outlined
     def finish(self, step: Step, a_next: int) -> None:
         table, A = self.successors, self.task.n_actions
         ahead = step.s_next * A + a_next
@@ -68,6 +70,7 @@ class ActionSR(OnPolicyRule):
         table.traces.visit(step.s * A + step.a)
         table.learn(step.s * A + step.a, target, table.discount(step), value)
 
+    @outlined
     def mix(self, s: int) -> float:
         """Put the policy's mean row of `s` in `mixed`, and return its value."""
         value, p = self.state_value(s), self.task.policy.p

@@ -22,6 +22,7 @@ from sr_agents.parts.model import Model
 from sr_agents.parts.modelled import DerivedRule
 from sr_envs import MDP
 from sr_envs.checks import Array
+from sr_envs.compiled.part import outlined
 
 NO_WAY_OUT = -1e9
 """The soft value, over λ, of a state from which no end is known."""
@@ -44,6 +45,7 @@ class LinearRL(DerivedRule):
         self.n_exits, self.exits = 0, np.zeros(task.n_states, np.int32)
         self.payoff = np.full(task.n_states, math.nan)
 
+    @outlined
     def state_value(self, s: int) -> float:
         """The soft value, summed in logs so that no reward can overflow."""
         total = -math.inf
@@ -56,11 +58,13 @@ class LinearRL(DerivedRule):
         model = self.model
         for a in range(len(Q)):
             k = self.outcome(s, a)
-            Q[a] = self.control_cost * NO_WAY_OUT if k < 0 else model.reward[k]
+            # An untried action is a little worse than the tried ones, so that softmax tries it.
+            Q[a] = self.state_value(s) - self.control_cost if k < 0 else model.reward[k]
             if k >= 0 and not self.ends(k):
                 ahead = self.state_value(model.next_state[k])
                 ahead += self.control_cost * math.log(max(self.gamma, 1e-300))
-                Q[a] = max(Q[a] + ahead, self.control_cost * NO_WAY_OUT)
+                Q[a] += ahead
+            Q[a] = max(Q[a], self.control_cost * NO_WAY_OUT)
 
     def outcome(self, s: int, a: int) -> int:
         """Return the one outcome of an allowed pair, or -1."""
@@ -80,6 +84,7 @@ class LinearRL(DerivedRule):
         for s in range(len(self.payoff) if model.terminal[step.s_next] != was_terminal else 0):
             self.derive(s)
 
+    @outlined
     def derive(self, s: int) -> None:
         model, n_known, payoff = self.model, 0, -math.inf
         for a in range(model.n_actions):

@@ -14,6 +14,7 @@ from sr_agents.engine.told import Told
 from sr_agents.parts.model import Model
 from sr_agents.parts.modelled import DerivedRule
 from sr_agents.parts.rows import flushed
+from sr_envs.compiled.part import outlined
 
 TOLERANCE = 1e-10
 
@@ -71,6 +72,7 @@ class ModelBased(DerivedRule):
     def rest(self, n_replays: int) -> None:
         self.sweep(n_replays)
 
+    @outlined
     def sweep(self, most: int) -> int:
         """Back up queued states, queueing the predecessors of each that moves; return how many."""
         model, done = self.model, 0

@@ -19,6 +19,7 @@ from sr_agents.parts.model import Model
 from sr_agents.parts.modelled import DerivedRule
 from sr_agents.parts.rows import dot, rate, successor_table
 from sr_envs.checks import Array
+from sr_envs.compiled.part import outlined
 
 
 class ModelSR(DerivedRule):
@@ -49,6 +50,7 @@ class ModelSR(DerivedRule):
         for i in range(1 + (model.terminal[step.s_next] != was_terminal)):
             self.derive(step.s_next if i else step.s)
 
+    @outlined
     def derive(self, s: int) -> None:
         model = self.model
         self.r_bar[s] = self.habits.reward(s)

@@ -17,6 +17,7 @@ from sr_agents.parts.modelled import ModelledRule
 from sr_agents.parts.rows import blend, dot, successor_table
 from sr_agents.parts.successors import Successors
 from sr_envs.checks import Array
+from sr_envs.compiled.part import outlined
 
 
 class SR(ModelledRule):
@@ -56,6 +57,7 @@ class SR(ModelledRule):
         if self.weights_from_value_error:
             self.learn_weights(step)
 
+    @outlined
     def learn_weights(self, step: Step) -> None:
         """w += α δ M[s] / (M[s] · M[s]), with δ the error of V (Russek et al. 2017)."""
         table, row = self.successors, self.successors.M[step.s]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import inspect
+import pickle
 import sys
 from collections.abc import Callable
 from functools import cache, partial
@@ -60,7 +61,7 @@ def _entry(function: Callable[..., Any], shape: Layout, arguments: tuple[str, ..
     with event.install_listener("numba:compile", _Notice()):
         try:
             return dispatcher.compile(signature)
-        except OSError:  # The cache could not be read or written: the code can still run.
+        except (OSError, EOFError, pickle.UnpicklingError):  # A full disk, or a damaged cache.
             return numba.njit(nogil=True, error_model="numpy")(copy).compile(signature)
 
 
@@ -170,16 +171,17 @@ def _method(method: Callable[..., Any], check_bounds: bool) -> Any:
 @cache
 def _translated(method: Callable[..., Any], arguments: Any, check_bounds: bool) -> Any:
     flags = compiler.Flags()
-    flags.nrt = flags.forceinline = flags.no_compile = True
+    flags.forceinline = not hasattr(method, "outlined")
+    flags.nrt = flags.no_compile = True
     flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.boundscheck, flags.error_model = check_bounds, "numpy"
     typing, target = cpu_target.typing_context, cpu_target.target_context
-    library = _Inlined(target.codegen(), method.__qualname__)
+    library = _Inner(target.codegen(), method.__qualname__)
     return compiler.compile_extra(typing, target, method, arguments, None, flags, {}, library)
 
 
-class _Inlined(JITCodeLibrary):
-    """Code that is only ever inlined.
+class _Inner(JITCodeLibrary):
+    """Code that only other compiled code calls.
 
     numba would optimise it and make machine code of it, and do so again at each level of a nest
     of methods. Leaving both to the outermost function halves the time to compile.

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 Layout: TypeAlias = tuple[type, tuple[tuple[str, Any, int], ...]]
+Method = TypeVar("Method")
 
 WORDS = 192
 SCALARS = {"bool": bool, "int": int, "float": float}
@@ -95,6 +96,12 @@ class Part:
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
             setattr(self, name, value)
+
+
+def outlined(method: Method) -> Method:
+    """Mark a long or rarely run method, to be compiled once and not copied into each caller."""
+    vars(method)["outlined"] = True
+    return method
 
 
 def layout(part: Part) -> Layout:

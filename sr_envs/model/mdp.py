@@ -172,13 +172,17 @@ class MDP:
             here = table.from_state(np.arange(self.n_states, dtype=np.int32))
             next_state = np.where(leaving, here, next_state)
             ends = leaving | ends
-        reward = np.r_[self.payments.mean, 0.0][slot]
-        reward -= self.step_cost
         terminated = ends
         if self.reward_on == "arrival":
-            reward[leaving], slot[leaving] = 0.0, len(self.payments.amount)
+            slot[leaving] = len(self.payments.amount)
             terminated = ends | self.terminal[next_state]
-        return Outcomes(*map(frozen, (next_state, reward, slot, ends, terminated)))
+        return Outcomes(*map(frozen, (next_state, self._paid(slot), slot, ends, terminated)))
+
+    def _paid(self, slot: Array) -> Array:
+        reward = (np.r_[self.payments.mean, 0.0] - self.step_cost)[slot]
+        if self.step_cost and self.reward_on == "arrival":
+            reward[self.transitions.from_state(self.terminal)] = 0.0
+        return frozen(reward)
 
     @cached_property
     def transition_matrix(self) -> sparse.csr_array:
@@ -215,7 +219,12 @@ class MDP:
 
     def with_rewards(self, rewards: Any) -> MDP:
         """Return a copy that pays `rewards` in place of all the present ones."""
-        return self._with(payments=read_rewards(rewards, self.states, self.actions))
+        changed = self._with(payments=read_rewards(rewards, self.states, self.actions))
+        if "outcomes" in vars(self) and changed.payments.per == self.payments.per != "outcome":
+            # The same slots pay the same outcomes, and working those out is most of the cost.
+            paid = changed._paid(self.outcomes.slot)
+            vars(changed)["outcomes"] = self.outcomes._replace(reward=paid)
+        return changed
 
     def with_terminals(self, states: Any) -> MDP:
         """Return a copy whose terminal states are `states`, and no others."""
@@ -294,6 +303,11 @@ class MDP:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        # Older pickle protocols give arrays back writable.
+        for holder in (self, self.transitions, self.payments, self.grid or self):
+            for value in vars(holder).values():
+                if isinstance(value, np.ndarray):
+                    frozen(value)
 
     def __deepcopy__(self, memo: Any) -> MDP:
         return self

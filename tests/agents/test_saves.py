@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import sr_agents
+import sr_envs
+from sr_agents import SRAgent
+from sr_envs.archive import write_archive
+
+
+def test_a_run_resumes_exactly_in_a_new_process(tmp_path):
+    agent = SRAgent(gym.make("SRTwoStep-v0"), seed=0).learn(501)
+    sr_envs.change(agent.env, transitions={("first", 0): "right"})
+    agent.save(tmp_path / "a")
+    code = (
+        "import gymnasium as gym, sr_agents;"
+        "print(sr_agents.load('a', gym.make('SRTwoStep-v0')).learn(500).Q.tolist())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
+    assert json.loads(printed) == agent.learn(500).Q.tolist()
+
+
+def test_another_world_is_left_as_it_is(tmp_path):
+    saved = SRAgent(gym.make("SRChain-v0"), 0.9, seed=0).learn(1000)
+    saved.save(tmp_path / "a")
+    agent = sr_agents.load(tmp_path / "a", gym.make("SRChain-v0", rewards=[0, 5, 0]))
+    assert_array_equal(agent.V, saved.V)
+    assert agent.learn(3).r_bar.tolist() == [0, 5, 0]
+    with pytest.raises(ValueError, match="3 states.*25 states"):
+        sr_agents.load(tmp_path / "a", gym.make("SRGrid-v0"))
+
+
+def test_a_foreign_run_is_saved_whole(tmp_path):
+    saved = SRAgent(gym.make("FrozenLake-v1"), initial_M=np.ones((16, 16)), seed=0).learn(3000)
+    saved.save(tmp_path / "a")
+    first, second = (sr_agents.load(tmp_path / "a", gym.make("FrozenLake-v1")) for _ in range(2))
+    assert_array_equal(first.Q, saved.Q)
+    assert_array_equal(first.learn(500).M, second.learn(500).M)
+
+
+def test_damaged_and_foreign_files_are_refused(tmp_path):
+    env, path = gym.make("SRChain-v0"), tmp_path / "a.npz"
+    SRAgent(env).learn(10).save(path)
+    whole, arrays = path.read_bytes(), dict(np.load(path, allow_pickle=False))
+    damage = {
+        "truncated": lambda: path.write_bytes(whole[: len(whole) // 2]),
+        "not an archive": lambda: path.write_text("hello"),
+        "not an sr-gym agent": lambda: np.savez(path, x=[1]),
+        "allow_pickle": lambda: np.savez(path, x=np.array([{}], object)),
+        "format is 'sr-gym": lambda: sr_envs.write(env.unwrapped.mdp, path),
+        "upgrade": lambda: write_archive(path, "agent", 99, {}, {}),
+        "changed since": lambda: np.savez(
+            path, **arrays | {"agent.rule.model.first": np.full(3, 99)}
+        ),
+    }
+    for cause, spoil in damage.items():
+        spoil()
+        with pytest.raises(ValueError, match=cause):
+            sr_agents.load(path, env)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).with_name("saved").glob("*")), ids=lambda p: p.name
+)
+def test_files_of_every_released_format_open_whole(path):
+    """Each file is `kind(gym.make("SRTwoChoices-v0"), seed=0).learn(200)`, with its Q beside it."""
+    agent = sr_agents.load(path / "agent.npz", gym.make("SRTwoChoices-v0"))
+    np.testing.assert_allclose(agent.Q, json.loads((path / "Q.json").read_text()))
+    assert agent.learn(100).num_timesteps == 300
