@@ -9,13 +9,13 @@ Each subject has 200 choice trials and 200 that only show a boat's pay.
 import argparse
 from pathlib import Path
 
-from sr_agents import HybridAgent, ModelBasedAgent, QAgent, SRAgent, fitting
+from sr_agents import HybridAgent, ModelBasedAgent, SarsaAgent, SRAgent, fitting
 from sr_envs.tasks.islands import island_episodes
 
 # Every trial is three steps or fewer, so nothing is discounted.
 SR = (SRAgent, {"initial_M": "identity"})
 MODELS = [
-    fitting.Model(QAgent, ["beta", "alpha", "lam"], {"gamma": 1}, name="model-free"),
+    fitting.Model(SarsaAgent, ["beta", "alpha", "lam"], {"gamma": 1}, name="model-free"),
     fitting.Model(SRAgent, fixed={"gamma": 1, **SR[1]}, name="SR"),
     fitting.Model(ModelBasedAgent, fixed={"gamma": 1}, name="model-based"),
     fitting.Model(HybridAgent, fixed={"gamma": 1, "agents": [SR, ModelBasedAgent]}, name="hybrid"),
@@ -39,7 +39,8 @@ def main():
     models, n_subjects = (MODELS, 100) if arguments.full else (MODELS[:2], 4)
     true = {name: TRUE[name] for model in models for name in model.bounds}
     design = {subject: island_episodes(seed=subject) for subject in range(n_subjects)}
-    result = fitting.recover_models(models, design, true, n_subjects, workers=arguments.workers)
+    options = dict(starts=5 if arguments.full else 1, workers=arguments.workers)
+    result = fitting.recover_models(models, design, true, n_subjects, **options)
 
     for model in models:
         print(f"\nParameters of {model.name}\n{result.parameters(model.name)}")

@@ -63,7 +63,7 @@ def fit(
     trials = fitting.read_trials(data, worlds or None, missing=missing or (), **options)
     print(trials)
     if not world:
-        made = next(own.blocks[0][1] for own in trials.subjects.values() if own.blocks)
+        made = next(iter(trials.subjects.values())).blocks[0][1]
         print(f"Made a world of {made.n_states} states, with actions {made.actions.labels[:20]}.")
     fits = fitting.fit(models, trials, starts=starts, folds=folds, seed=seed, workers=workers)
     print(fits.round(3).to_string(index=False, na_rep=""), end="\n\n")

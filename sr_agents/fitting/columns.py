@@ -15,7 +15,7 @@ from sr_envs.files.edges import TRUTH
 from sr_envs.files.naming import as_label, find_roles, folded
 
 SPELLINGS = {
-    "subject": "subject subjectid subj subjid sub participant participantid animal rat mouse id",
+    "subject": "subject subjectid subj subjid sub participant participantid ppt pid animal id",
     "block": "block blockid blocknumber session phase",
     "world": "world",
     "episode": "episode episodeid episodenumber trial trialid trialnumber trialindex",

@@ -26,8 +26,6 @@ class Likelihood:
     """
 
     def __init__(self, model: Model, subject: Subject, seed: int = 0) -> None:
-        if not subject.blocks:
-            raise ValueError("a subject who made no move has no likelihood")
         self.model, self.player = model, Player(model, subject.blocks[0][1])
         steps, count = subject.steps, model.samples if self.player.is_random else 1
         self.seeds = np.random.SeedSequence(seed).generate_state(count).tolist()
@@ -75,19 +73,17 @@ def regressors(model: Model, trials: Trials, parameters: Any, seed: int = 0) -> 
     """
     columns = np.full((len(trials.table), 1 + len(DETAILS)), np.nan)
     for name, values in model.by_subject(parameters, trials.subjects).items():
-        subject = trials.subjects[name]
-        if subject.blocks:
-            likelihood, rows = Likelihood(model, subject, seed), subject.steps["row"]
-            columns[rows[likelihood.choices], 0] = likelihood(**values)
-            columns[rows, 1:] = likelihood.details(**values)
+        likelihood = Likelihood(model, trials.subjects[name], seed)
+        rows = trials.subjects[name].steps["row"]
+        columns[rows[likelihood.choices], 0] = likelihood(**values)
+        columns[rows, 1:] = likelihood.details(**values)
     return trials.table.assign(**dict(zip(("log_likelihood", *DETAILS), columns.T, strict=True)))
 
 
 def log_likelihood(model: Model, trials: Trials, parameters: Any, seed: int = 0) -> pd.Series:
     """Return each subject's log-likelihood. `regressors` has it trial by trial."""
     totals = {
-        name: Likelihood(model, subject, seed)(**values).sum() if subject.blocks else 0.0
+        name: Likelihood(model, trials.subjects[name], seed)(**values).sum()
         for name, values in model.by_subject(parameters, trials.subjects).items()
-        for subject in [trials.subjects[name]]
     }
     return pd.Series(totals, name="log_likelihood").rename_axis("subject")

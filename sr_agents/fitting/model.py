@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import exprel
 
 from sr_agents.agent import Agent, agent_class
 from sr_agents.engine.parameters import COUNTS, RANGES, stem
@@ -22,9 +22,12 @@ BOUNDS = RANGES | {
     "control_cost": (0.01, 100.0),
 }
 """Where the search goes unless the user gives bounds."""
-SCALES = ("beta", "bonus", "control_cost")
-"""These go with the unit of reward, so the search spreads over four orders of magnitude."""
-STRETCH = math.log(1e4)
+FINER = dict.fromkeys(["beta", "bonus", "control_cost"], 1e4)
+FINER |= dict.fromkeys(["alpha", "reward_rate", "outcome_rate"], 50.0)
+"""How much more finely the low end of a range is searched than the high end.
+
+The first three go with the unit of reward, and slow rates often hold a narrow second maximum.
+"""
 RESULTS = "subject model log_likelihood log_posterior n_choices aic bic held_out noise converged"
 
 
@@ -84,7 +87,7 @@ class Model:
                 raise ValueError(f"the prior of {key} must be a distribution of scipy.stats")
         self.bounds = {key: self._bounds(key, given) for key, given in free.items()}
         self._low, self._high = np.reshape([*self.bounds.values()], (-1, 2)).T
-        self._is_scale = np.array([stem(key) in SCALES for key in free], bool)
+        self._bend = np.log([FINER.get(stem(key), 1.0) for key in free])
         choosing = {key for key in ("beta", "epsilon") if self.fixed.get(key) is not None}
         if not (self.is_function or choosing or {"beta", "epsilon"} & {*free}):
             raise ValueError("a model needs beta, or epsilon, among its free or fixed parameters")
@@ -122,7 +125,7 @@ class Model:
 
     def at(self, point: Any) -> dict[str, float]:
         """Return the parameters at a point of the unit box, in which the search moves."""
-        share = np.where(self._is_scale, np.expm1(STRETCH * point) / math.expm1(STRETCH), point)
+        share = point * exprel(self._bend * point) / exprel(self._bend)
         values = np.minimum(self._low + share * (self._high - self._low), self._high)
         return dict(zip(self.bounds, values.tolist(), strict=True))
 

@@ -101,7 +101,7 @@ def numbered(table: pd.DataFrame, role: str, names: Names, first_index: int) -> 
     lenient = lenient if len(lenient) == len(labels) else {}
     # Where labels are numbers, a file's number that is no label must not pass for an index.
     has_numbers = any(map(is_whole, labels))
-    found: dict[Any, int | None] = {None: None}
+    found: dict[Any, int] = {}
     for row, cell in table[role].drop_duplicates().dropna().items():
         word, is_text = text(cell), isinstance(cell, str)
         try:
@@ -119,46 +119,51 @@ def numbered(table: pd.DataFrame, role: str, names: Names, first_index: int) -> 
                 found[cell] = names.index(cell)
         except ValueError as error:
             raise ValueError(f"{table.index.name} {row}: {error}") from None
-    return [found[cell] for cell in table[role]]
+    return [found.get(cell) for cell in table[role].tolist()]
 
 
-def world_of(table: pd.DataFrame, following: pd.Series) -> MDP:
+def world_of(table: pd.DataFrame, following: Array) -> MDP:
     """Return a world without rewards whose moves are those that anybody made in `table`.
 
     Its labels are the table's cells, which must be text. Without an action column, each next state
-    is an action. A move that is never seen to lead anywhere ends the episode.
+    is an action. `following` is the next row of each row's episode, or -1.
     """
-    s_next = table.get("next_state", following).fillna(following)
-    a = table.get("action", table.get("next_state", following))
-    states, actions = (sorted({*cells.dropna()}) for cells in (pd.concat([table.state, s_next]), a))
-    for kind, labels in (("state", states), ("action", actions)):
-        if len({label.casefold() for label in labels}) < len(labels):
-            raise ValueError(f"is a {kind} among {labels[:20]} spelt in two ways? Give the world")
-    moves = pd.DataFrame(
-        {
-            name: pd.Index(labels).get_indexer(cells)
-            for name, cells, labels in (
-                ("s", table.state, states),
-                ("a", a, actions),
-                ("s_next", s_next, states),
-            )
-        }
-    ).query("s >= 0 and a >= 0")
+    then = table.state.iloc[following].set_axis(table.index).where(following >= 0)
+    reached = table.get("next_state", then).fillna(then)
+    states, codes = _labelled("state", pd.concat([table.state, reached]))
+    actions, a = _labelled("action", table.get("action", table.get("next_state", then)))
+    s, s_next = np.split(codes, 2)
+    # A state that leads on or pays, but where nobody ever acts, has one action.
+    passes = (s_next >= 0) | table.get("reward", then).notna().to_numpy()
+    a = np.where(passes & ~np.isin(s, s[a >= 0]) & ("action" in table), 0, a)
+    moves = pd.DataFrame({"s": s, "a": a, "s_next": s_next}).query("s >= 0 and a >= 0")
     if moves.empty:
         raise ValueError("the table holds no move")
-    ends = moves.groupby(["s", "a"]).s_next.transform("max") < 0
-    moves = moves.assign(s_next=moves.s_next.mask(ends, moves.s), ends=ends).query("s_next >= 0")
-    counted = moves.value_counts().reset_index()
+    # A move ends the episode if it is never seen to lead anywhere, or nobody goes on after a step
+    # from its state. One into a state that is never left ends it too, as that state is terminal.
+    is_lost = moves.groupby(["s", "a"]).s_next.transform("max") < 0
+    is_last = ~moves.s.isin(s[then.notna()]) & moves.s_next.isin(moves.s)
+    moves = moves.assign(s_next=moves.s_next.mask(is_lost, moves.s), ends=is_lost | is_last)
+    counted = moves.query("s_next >= 0").value_counts().reset_index()
     return MDP.from_outcomes(
         counted["s"],
         counted["a"],
         counted["s_next"],
         counted["count"],
-        ends=counted.ends,
+        ends=counted["ends"],
         n_states=len(states),
-        n_actions=len(actions),
+        n_actions=len(actions) or 1,
         counts=True,
         labels=states,
-        action_labels=actions,
+        action_labels=actions or None,
         reward_on="arrival",
     )
+
+
+def _labelled(kind: str, cells: pd.Series) -> tuple[list[str], Array]:
+    codes, labels = pd.factorize(cells, sort=True)
+    seen: dict[str, str] = {}
+    for label in labels:
+        if (twin := seen.setdefault(label.casefold().rstrip(".\0"), label)) != label:
+            raise ValueError(f"are {label!r} and {twin!r} one {kind}? If not, give the world")
+    return list(labels), codes

@@ -87,7 +87,7 @@ def simulate(model: Model, design: Any, parameters: Any, seed: int | None = 0) -
 def plans_of(design: Any) -> dict[Any, list[Episode]]:
     """Return each subject's checked episodes. A single list is subject 1's."""
     if isinstance(design, Trials):
-        design = {name: [*_plan(own)] for name, own in design.subjects.items() if own.blocks}
+        design = {name: [*_plan(own)] for name, own in design.subjects.items()}
     plans, worlds = {}, {}
     for name, episodes in (design if isinstance(design, Mapping) else {1: design}).items():
         if not (
@@ -118,7 +118,7 @@ def _play(
 ) -> Iterator[tuple[Any, ...]]:
     """Yield each step. The agent learns through the recorded driver, just as it is then fitted."""
     player = Player(model, plan[0].world)
-    player.begin(values, int(rng.integers(2**63)))
+    player.begin(values, int(rng.integers(2**53)))
     learner, recorded = player.agent._learner, player.recorded
     learner.core.choices.bit_generator.state = rng.spawn(1)[0].bit_generator.state
     (record := recorded.record).fill(*np.zeros((6, 1)))

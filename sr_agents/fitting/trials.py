@@ -114,11 +114,7 @@ def read_trials(
     if world is None:
         for role in table.columns.intersection(MOVE):
             table[role] = table[role].map(text, na_action="ignore")
-        worlds = {
-            "": world_of(
-                table, table.state.iloc[following].set_axis(table.index).where(following >= 0)
-            )
-        }
+        worlds = {"": world_of(table, following)}
     elif isinstance(world, Mapping):
         role = "world" if "world" in table else "block"
         if role not in table:
@@ -132,6 +128,8 @@ def read_trials(
     move = [numbered(table, *pair, first_index) for pair in zip(MOVE, names, strict=True)]
     moves = {key: Moves(item) for key, item in worlds.items()}
     steps = _steps(table, order, following, [moves[key] for key in keys], move, block)
+    if all(map(pays_nothing, worlds.values())):
+        _refuse_doubtful_blanks(table, steps)
     return _gathered(table, steps, [worlds[key] for key in keys])
 
 
@@ -154,7 +152,7 @@ def _in_time(table: pd.DataFrame) -> tuple[Array, Array, Array]:
         count = pd.to_numeric(table.episode.map(text), errors="coerce").to_numpy(float)[order]
         again = pd.DataFrame({"block": new_block.cumsum(), "code": codes["episode"][order]})
         back = (np.diff(count, prepend=np.nan) < 0) | again.duplicated().to_numpy()
-        problem = "is an episode out of order: sort the rows by time, or name the block column"
+        problem = "is an episode out of order: sort the rows by time, or name the subject and block"
         refuse(table, (back & new_episode & ~new_block)[undo], problem, "episode")
     return order, new_block.cumsum()[undo], new_episode.cumsum()[undo]
 
@@ -193,13 +191,8 @@ def _steps(
     steps, episode, goes_on, ahead = [], -1, False, following.tolist()
     try:
         for row in order.tolist():
-            moves, s, a, s_next, r = (
-                worlds[row],
-                states[row],
-                actions[row],
-                next_states[row],
-                rewards[row],
-            )
+            s, a, s_next = states[row], actions[row], next_states[row]
+            moves, r = worlds[row], rewards[row]
             then = states[ahead[row]] if ahead[row] >= 0 else None
             if a is None and s_next is None and not _moved(moves, s, then, r, only_states):
                 if r and not math.isnan(r):
@@ -224,13 +217,17 @@ def _steps(
             steps.append((*step, is_forced, is_choice and not is_forced))
     except ValueError as error:
         raise ValueError(f"{table.index.name} {table.index[row]}: {error}") from None
-    if not steps:
-        raise ValueError("the table holds no move")
     result = np.array(steps, STEP)
-    result["flags"][(np.diff(result["episode"], append=-1) != 0) & (result["flags"] == 0)] = (
-        TRUNCATED
-    )
+    is_last = np.diff(result["episode"], append=-1) != 0
+    result["flags"][is_last & (result["flags"] == 0)] = TRUNCATED
     return result
+
+
+def _refuse_doubtful_blanks(table: pd.DataFrame, steps: Array) -> None:
+    """Where the world says nothing, an empty reward is 0 only for a move that never pays."""
+    pays = pd.Series(steps["r"] != 0).groupby([steps[name] for name in ("s", "a", "s_next")])
+    doubtful = _spread(pays.transform("any"), steps["row"], table).astype(bool)
+    refuse(table, doubtful & table.reward.isna(), "has no reward, and this move pays in other rows")
 
 
 def _moved(moves: Moves, s: int | None, then: int | None, r: float, only_states: bool) -> bool:
@@ -244,6 +241,8 @@ def _moved(moves: Moves, s: int | None, then: int | None, r: float, only_states:
 
 def _gathered(table: pd.DataFrame, steps: Array, worlds: list[MDP]) -> Trials:
     rows, world = steps["row"], worlds[0]
+    idle = ~table.subject.isin(table.subject.iloc[rows])
+    refuse(table, idle, "is a subject who made no move: drop their rows", "subject")
     filled = table[table.columns.intersection(GROUPS)].infer_objects()
     for role, field, names in zip(
         MOVE, ("s", "a", "s_next"), (world.states, world.actions, world.states), strict=True
@@ -258,7 +257,7 @@ def _gathered(table: pd.DataFrame, steps: Array, worlds: list[MDP]) -> Trials:
     ends = np.searchsorted(codes[rows], np.arange(1, len(distinct)))
     for name, own in zip(distinct.tolist(), np.split(steps, ends), strict=True):
         _, firsts, own["block"] = np.unique(own["block"], return_index=True, return_inverse=True)
-        own["episode"] -= own["episode"][:1].sum()
+        own["episode"] -= own["episode"][0]
         subjects[name] = Subject(own, [(names[row], worlds[row]) for row in own["row"][firsts]])
     return Trials(filled, subjects)
 
