@@ -45,7 +45,7 @@ def main() -> None:
     fixed = {"gamma": GAMMA, "initial_M": "identity", "true_model": True}
     model = fitting.Model(SRAgent, list(VALUES), fixed)
     for name, design in (("islands", islands), ("100-state maze", [(maze, None, (), 45)] * 120)):
-        table = fitting.simulate(model, design, VALUES).table
+        table = fitting.simulate(model, design, VALUES, seed=0).table
         # The chances of reward do not enter a likelihood, so one world serves all blocks.
         subject = fitting.read_trials(table, design[0][0]).subjects[1]
         ours = partial(fitting.Likelihood(model, subject), **VALUES)

@@ -14,19 +14,22 @@ Many = list[str] | None
 USUAL = ["QAgent", "SRAgent", "ModelBasedAgent"]
 
 
+def _many(form: str, text: str) -> Any:
+    return typer.Option(metavar=form, help=f"{text} Can be repeated.")
+
+
 def fit(
     data: Annotated[Path, typer.Argument(help="A CSV or xlsx table with one row for each step.")],
     world: Annotated[
-        Many,
-        typer.Option(
-            help="A file or an id; or BLOCK=FILE for each block. By default, the table's own moves."
-        ),
+        Many, _many("[BLOCK=]WORLD", "A file or id. By default the table's moves.")
     ] = None,
-    agent: Annotated[Many, typer.Option(help=f"An agent to fit. By default {USUAL}.")] = None,
-    free: Annotated[Many, typer.Option(help="Also fit NAME, or NAME=LOW:HIGH.")] = None,
-    fix: Annotated[Many, typer.Option(help="Hold a parameter: NAME=VALUE.")] = None,
-    column: Annotated[Many, typer.Option(help="Name a column: ROLE=NAME. ROLE= drops it.")] = None,
-    missing: Annotated[Many, typer.Option(help="A code for a missed trial, such as -1.")] = None,
+    agent: Annotated[
+        Many, _many("NAME", f"An agent to fit. By default {', '.join(USUAL)}.")
+    ] = None,
+    free: Annotated[Many, _many("NAME[=LOW:HIGH]", "Fit this parameter too.")] = None,
+    fix: Annotated[Many, _many("NAME=VALUE", "Hold a parameter.")] = None,
+    column: Annotated[Many, _many("ROLE=NAME", "Name a column; with no NAME, ignore it.")] = None,
+    missing: Annotated[Many, _many("CODE", "What marks a missed trial, such as -1.")] = None,
     first_index: Annotated[int, typer.Option(help="The first state's and action's number.")] = 0,
     reset: Annotated[str, typer.Option(help="Forget at: never, block or episode.")] = "never",
     starts: Annotated[int, typer.Option(help="Local searches for each fit.")] = 5,
@@ -39,10 +42,7 @@ def fit(
     decimal: Annotated[str | None, typer.Option(help="The decimal mark, if in doubt.")] = None,
     encoding: Annotated[str | None, typer.Option(help="The encoding, such as cp1252.")] = None,
 ) -> None:
-    """Fit agents to each subject's choices by maximum likelihood, and compare them.
-
-    The options for the world, agents, parameters, columns and codes can be repeated.
-    """
+    """Fit agents to each subject's choices by maximum likelihood, and compare them."""
     import pandas as pd
 
     from sr_agents import fitting

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,17 +47,17 @@ class Episode(NamedTuple):
     steps : int, optional
         Where it is cut; by default at the world's time limit.
     block : optional
-        A new block begins where this, or the world, changes.
+        A new block begins where this, or the world, changes. By default they count from 1.
     """
 
     world: Any
     start: Any = None
     forced: Sequence[Any] = ()
     steps: int | None = None
-    block: Any = 1
+    block: Any = None
 
 
-def simulate(model: Model, design: Any, parameters: Any, seed: int | None = 0) -> Trials:
+def simulate(model: Model, design: Any, parameters: Any, seed: int | None = None) -> Trials:
     """Let the model make its own choices, and return them as `read_trials` would.
 
     Parameters
@@ -88,17 +91,20 @@ def plans_of(design: Any) -> dict[Any, list[Episode]]:
     """Return each subject's checked episodes. A single list is subject 1's."""
     if isinstance(design, Trials):
         design = {name: [*_plan(own)] for name, own in design.subjects.items()}
-    plans, worlds = {}, {}
+    plans, made = {}, cache(as_world)
     for name, episodes in (design if isinstance(design, Mapping) else {1: design}).items():
         if not (
             isinstance(episodes, list) and episodes and all(isinstance(e, tuple) for e in episodes)
         ):
             raise ValueError("a design is Trials, or a list such as [Episode(world)] * 100")
-        plan = [Episode(*episode) for episode in episodes]
-        for episode in plan:
-            if episode.world not in worlds:
-                worlds[episode.world] = as_world(episode.world)
-        plans[name] = [episode._replace(world=worlds[episode.world]) for episode in plan]
+        blocks = itertools.groupby(
+            itertools.starmap(Episode, episodes), attrgetter("world", "block")
+        )
+        plans[name] = [
+            episode._replace(world=made(world), block=number if block is None else block)
+            for number, ((world, block), group) in enumerate(blocks, 1)
+            for episode in group
+        ]
     return plans
 
 

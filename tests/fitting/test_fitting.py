@@ -111,7 +111,7 @@ def test_a_reused_agent_equals_a_new_one_even_after_its_tables_grow():
     maze = MDP.from_layout(["S..", "..G"], slip=0.4, step_cost=0.1)
     model = Model(SRAgent, ["beta", "alpha", "gamma", "lam", "repeat_bias"])
     draws = [model.at(point) for point in np.random.default_rng(0).random((3, 5))]
-    trials = fitting.simulate(model, [Episode(maze, steps=6)] * 300, draws[0])
+    trials = fitting.simulate(model, [Episode(maze, steps=6)] * 300, draws[0], seed=0)
     likelihood, steps = Likelihood(model, trials.subjects[1]), trials.subjects[1].steps
     assert likelihood.player.is_reused
     watched = [
@@ -174,7 +174,7 @@ def test_a_random_agents_likelihood_is_the_mean_over_whole_runs():
 def test_parallel_fits_and_their_comparison():
     models = [Model(SarsaAgent), Model(SarsaAgent, [], {"beta": 0}, name="chance")]
     people = pd.DataFrame({"subject": ["b", "a"], "beta": [0, 6], "alpha": 0.3})
-    trials = fitting.simulate(models[0], [Episode(BANDIT)] * 150, people)
+    trials = fitting.simulate(models[0], [Episode(BANDIT)] * 150, people, seed=0)
     fits = fitting.fit(models, trials, starts=2, workers=2, progress=False)
     pd.testing.assert_frame_equal(fits, fitting.fit(models, trials, starts=2, **QUIET))
     table = fitting.compare(fits)
@@ -184,12 +184,12 @@ def test_parallel_fits_and_their_comparison():
 
 def test_simulation_follows_the_subjects_design_and_the_models_probabilities():
     trials = pulls([1] * 2000, forced=[1, 0] * 1000)
-    simulated = fitting.simulate(leaning(), trials, {"lean": math.log(4)})
+    simulated = fitting.simulate(leaning(), trials, {"lean": math.log(4)}, seed=0)
     actions, rewards = simulated.subjects[1].steps["a"], simulated.subjects[1].steps["r"]
     assert actions[::2].all() and simulated.table.forced.tolist() == [True, False] * 1000
     assert actions[1::2].mean() == pytest.approx(0.2, abs=0.04)
     assert rewards[actions == 0].mean() == pytest.approx(0.8, abs=0.04)
-    again = fitting.simulate(leaning(), trials, {"lean": math.log(4)})
+    again = fitting.simulate(leaning(), trials, {"lean": math.log(4)}, seed=0)
     pd.testing.assert_frame_equal(simulated.table, again.table)
     figure = fitting.plot_behaviour({"$people": trials, "model$": simulated}, window=1)
     assert figure.axes[0].lines[1].get_ydata().tolist() == rewards.tolist()
@@ -222,7 +222,8 @@ def test_bad_models_are_refused(arguments, message):
 
 def test_the_command(tmp_path):
     values = dict(beta=5, alpha=0.4)
-    table = fitting.simulate(Model(SarsaAgent), island_episodes(5, seed=0), values).table
+    table = fitting.simulate(Model(SarsaAgent), island_episodes(5, seed=0), values, 0).table
+    assert table.block.unique().tolist() == [1, 2, 3, 4, 5]
     table.assign(subject="=1+1").rename(columns={"state": "at"}).to_csv(tmp_path / "data.csv")
     app = typer.Typer()
     app.command()(command)
