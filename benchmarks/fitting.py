@@ -44,10 +44,15 @@ def main() -> None:
     islands = island_episodes(seed=0)
     fixed = {"gamma": GAMMA, "initial_M": "identity", "true_model": True}
     model = fitting.Model(SRAgent, list(VALUES), fixed)
-    for name, design in (("islands", islands), ("100-state maze", [(maze, None, (), 45)] * 120)):
-        table = fitting.simulate(model, design, VALUES, seed=0).table
+    sailed = fitting.simulate(model, islands, VALUES, seed=0)
+    cases = {
         # The chances of reward do not enter a likelihood, so one world serves all blocks.
-        subject = fitting.read_trials(table, design[0][0]).subjects[1]
+        "islands": (fitting.read_trials(sailed.table, "SRIslands-v0"), 30),
+        "100-state maze": (fitting.simulate(model, [(maze, None, (), 45)] * 120, VALUES, 0), 30),
+        "islands as 20 worlds, each shown to the agent": (sailed, None),
+    }
+    for name, (trials, target) in cases.items():
+        subject = trials.subjects[1]
         ours = partial(fitting.Likelihood(model, subject), **VALUES)
         plain = partial(numpy_loop(subject), **VALUES)
         if not np.isclose(ours().sum(), plain(), rtol=1e-9):
@@ -55,7 +60,9 @@ def main() -> None:
         fast = seconds(lambda ours=ours: [ours().sum() for _ in range(CALLS)], 10) / CALLS
         slow = seconds(plain, 10)
         what = f"One likelihood: {name}, {len(subject.steps):,} steps"
-        report(what, f"{fast * 1e3:.3f} ms", f"NumPy loop, {slow * 1e3:.1f} ms", slow / fast, 30)
+        report(
+            what, f"{fast * 1e3:.3f} ms", f"NumPy loop, {slow * 1e3:.1f} ms", slow / fast, target
+        )
 
 
 if __name__ == "__main__":
