@@ -110,10 +110,10 @@ def changing_and_rendering() -> None:
 
 
 def main() -> None:
+    building()  # First, as a child process starts with its parent's peak memory.
     single()
     vector(64)
     vector(4096)
-    building()
     changing_and_rendering()
 
 

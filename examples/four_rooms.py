@@ -1,7 +1,7 @@
 """Who notices when the reward moves? Goal revaluation in four rooms, with DQN and PPO.
 
 python examples/four_rooms.py          the tabular agents, in seconds
-python examples/four_rooms.py --deep   with DQN and PPO too, in about five minutes
+python examples/four_rooms.py --deep   with DQN and PPO too, in about ten minutes
 """
 
 import sys
@@ -26,7 +26,12 @@ agents = {
     "model-based": "ModelBasedAgent",
 }
 if "--deep" in sys.argv:
-    agents |= {"DQN": "DQN", "PPO": "PPO"}
+    # The best of five settings of DQN and six of PPO, on other seeds, for relearning.
+    dqn = {"learning_rate": 3e-3, "target_update_interval": 100, "buffer_size": 50_000}
+    agents |= {
+        "DQN": ("DQN", dqn),
+        "PPO": ("PPO", {"ent_coef": 0.1, "n_steps": 128, "n_epochs": 10}),
+    }
 
 phases = [
     Train(20_000),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from sr_envs.checks import Array, call_with, one_of
 from sr_envs.model.mdp import MDP
 from sr_envs.schedule import Schedule
-from sr_envs.simulator import ENTERED, TERMINATED, TRUNCATED
+from sr_envs.simulator import TRUNCATED, Simulator
 from sr_envs.stage import METADATA, Display, Stage
 
 
@@ -73,13 +74,14 @@ class MDPEnv(gym.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode; in `options["state"]`, if that is given."""
+        chosen = None
         for name in options or ():
-            one_of(name, ["state"], "reset option")
-        chosen = self.mdp.index(options["state"]) if options else None
+            chosen = self.mdp.index(options[one_of(name, ["state"], "reset option")])  # type: ignore[index]
         if seed is not None:
             super().reset(seed=seed)
-        if self.simulator.rng is not self.np_random:
+        if self.simulator.rng is not self._np_random:
             self.simulator.reseed(self.np_random)
+            self._uniform = self.np_random.random
         self.resets += 1
         self.episodes += self.steps != self.steps_at_reset
         self.steps_at_reset = self.steps
@@ -87,22 +89,29 @@ class MDPEnv(gym.Env[Any, Any]):
             self.keep_schedule()
         drawn = self.simulator.start(0)
         self.state = state = drawn if chosen is None else chosen
-        return self._observation(state), {"action_mask": self.action_masks()}
+        return self._observation(state), {"action_mask": self.stage.masks[state].copy()}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Take a step. `info["action_mask"]` has the next state's allowed actions."""
         state = self.state
         if type(action) is not int or not 0 <= action < self._n_actions or state < 0:
             action = self._checked(action)
-        self.last_step = result = self.simulator.step(state * self._n_actions + action, 0)
-        next_state, reward, flags = result
-        self.state = next_state
-        self.steps += 1
-        if self._plain and self.steps < self.step_due:
-            observation, info = next_state, {"action_mask": self._all_allowed.copy()}
+        pair = state * self._n_actions + action
+        thresholds, results = self._listed[pair]
+        if thresholds:
+            result = results[bisect(thresholds, self._uniform())]
+        else:
+            result = results[0] if results else self.simulator.step(pair, 0)
+        self.last_step = result
+        self.state, reward, flags = result
+        self.steps = steps = self.steps + 1
+        if steps < self._plain_until:
+            observation, info = self.state, {"action_mask": self._all_allowed()}
         else:
             observation, info = self._describe(state, action)
-        return observation, reward, flags in _ENDS, flags == TRUNCATED, info
+        if flags:
+            return observation, reward, flags != TRUNCATED, flags == TRUNCATED, info
+        return observation, reward, False, False, info
 
     def action_masks(self) -> Array:
         """Return which actions are allowed now, as int8."""
@@ -136,9 +145,11 @@ class MDPEnv(gym.Env[Any, Any]):
         self.stage, self.simulator = stage, stage.simulator
         self.step_due, self.episode_due = map(stage.schedule.due, ("step", "episode"))
         self._n_actions = stage.mdp.n_actions
-        self._all_allowed = np.ones(self._n_actions, np.int8)
+        self._all_allowed = np.ones(self._n_actions, np.int8).copy
+        self._listed, self._uniform = _Listed(self.simulator), self.simulator.rng.random
         self._indices = isinstance(stage.space, gym.spaces.Discrete)
-        self._plain = self._indices and stage.display.features is None and bool(stage.masks.all())
+        plain = self._indices and stage.display.features is None and stage.masks.all()
+        self._plain_until = min(self.step_due, 2**62) if plain else 0
 
     def _checked(self, action: Any) -> int:
         if self.state < 0:
@@ -159,11 +170,22 @@ class MDPEnv(gym.Env[Any, Any]):
         return self._observation(self.state), info
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "simulator"}
+        derived = ("simulator", "_listed", "_uniform", "_all_allowed")
+        return {name: value for name, value in vars(self).items() if name not in derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.simulator = self.stage.simulator
+        self.enter(self.stage)
 
 
-_ENDS = (TERMINATED, TERMINATED | ENTERED)
+class _Listed(dict[int, Any]):
+    """`Simulator.listed` for the pairs met lately."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator = simulator
+
+    def __missing__(self, pair: int) -> Any:
+        if len(self) > 20_000:
+            self.clear()
+        self[pair] = listed = self.simulator.listed(pair)
+        return listed

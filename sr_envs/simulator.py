@@ -24,6 +24,7 @@ class Simulator(Part):
     """
 
     chance: Any
+    cumulative: Any
 
     def __init__(
         self, mdp: MDP, rng: np.random.Generator, lanes: int = 1, previous: Simulator | None = None
@@ -44,13 +45,17 @@ class Simulator(Part):
             chance = np.tile(payments.chance, (lanes if payments.drift else 1, 1))
         if previous is not None and previous.mdp.payments is payments:
             chance = np.asarray(previous.chance)
-        # Taking 1 off at each row's start keeps the running sum small, and so exact.
-        cumulative = table.probability.copy()
-        cumulative[table.first[1:-1]] -= 1
+        if previous is not None and previous.mdp.transitions is table:
+            cumulative = np.asarray(previous.cumulative)
+        else:
+            # Taking 1 off at each row's start keeps the running sum small, and so exact.
+            cumulative = table.probability.copy()
+            cumulative[table.first[1:-1]] -= 1
+            cumulative.cumsum(out=cumulative)
         starts = np.flatnonzero(mdp.start)
 
         self.first = _view(table.first)
-        self.cumulative = _view(cumulative.cumsum(out=cumulative))
+        self.cumulative = _view(cumulative)
         self.next_state = _view(outcomes.next_state)
         self.reward = _view(reward)
         self.flags = _view(flags)
@@ -90,6 +95,17 @@ class Simulator(Part):
             reward += self.payment(self.slot[outcome], lane)
             flags -= RANDOM
         return self.next_state[outcome], reward, flags
+
+    def listed(self, pair: int) -> tuple[list[float], list[tuple[int, float, int]]]:
+        """Return a pair's thresholds and results as lists, which Python can bisect at C speed.
+
+        Both are empty where `step` is needed: for random rewards, or many outcomes.
+        """
+        entries = range(self.first[pair], self.first[pair + 1])
+        if len(entries) > 16 or any(self.flags[k] >= RANDOM for k in entries):
+            return [], []
+        results = [(self.next_state[k], self.reward[k], self.flags[k]) for k in entries]
+        return [self.cumulative[k] for k in entries[:-1]], results
 
     def draw(self, cumulative: Any, low: int, high: int) -> int:
         """Draw an index from `low` to `high`, both included, by bisection."""

@@ -8,6 +8,8 @@ from pathlib import Path
 import joblib
 import pytest
 
+import sr_envs
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # It needs a folder of data, which tests/fitting makes for it.
@@ -37,3 +39,10 @@ def test_page(page):
 def test_example(example, capsys):
     runpy.run_path(str(example), run_name="__main__")
     assert capsys.readouterr().out
+
+
+def test_generated_pages_are_current():
+    for page, lines in runpy.run_path(str(ROOT / "docs" / "generate.py"))["PAGES"].items():
+        assert (ROOT / "docs" / page).read_text(encoding="utf-8") == "\n".join(lines()) + "\n"
+    for name in sr_envs.WORLDS:
+        assert (ROOT / "docs" / "images" / "gallery" / f"{name}.png").exists()

@@ -141,8 +141,8 @@ def _return_to(driver: Driver, header: dict[str, Any] | None, arrays: dict[str, 
     schedule = env.stage.schedule.after(clocks["steps"], clocks["episodes"])
     stage = env.stage.following(mdp, schedule)
     driver.env.reset(options={"state": state})  # Wrappers expect a reset before any step.
+    stage.simulator.rng = env.np_random
     env.enter(stage)
-    env.simulator.rng = env.np_random
     env.np_random.bit_generator.state = header["rng"]
     np.asarray(env.simulator.chance)[:] = arrays["env.chance"]
     vars(env).update({name: int(clocks[name]) for name in CLOCKS})

@@ -32,7 +32,7 @@ def test_another_world_is_left_as_it_is(tmp_path):
     agent = sr_agents.load(tmp_path / "a", gym.make("SRChain-v0", rewards=[0, 5, 0]))
     assert_array_equal(agent.V, saved.V)
     assert agent.learn(3).r_bar.tolist() == [0, 5, 0]
-    with pytest.raises(ValueError, match="3 states.*25 states"):
+    with pytest.raises(ValueError, match=r"3 states.*25 states"):
         sr_agents.load(tmp_path / "a", gym.make("SRGrid-v0"))
 
 

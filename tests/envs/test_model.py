@@ -103,7 +103,7 @@ def test_a_large_sparse_ring_needs_no_dense_table():
     env = gym.make("SRChain-v0", P=sparse.eye_array(n, k=1) + sparse.eye_array(n, k=1 - n))
     env.reset(options={"state": n - 1})
     assert env.step(0)[0] == 0
-    with pytest.raises(MemoryError, match="80.0 GB"):
+    with pytest.raises(MemoryError, match=r"80\.0 GB"):
         _ = env.unwrapped.mdp.P
 
 
