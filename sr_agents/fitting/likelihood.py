@@ -32,6 +32,9 @@ class Likelihood:
         self.columns = [steps[name] for name in ("s", "a", "r", "s_next", "flags", "scored")]
         self.choices = np.flatnonzero(steps["scored"])
         unit = steps["episode" if model.reset == "episode" else "block"]
+        if model.reset == "never" and not (model.told or model.at_block):
+            # Nothing happens between blocks, so only a change of world need stop the loop.
+            unit = np.array([id(world) for _, world in subject.blocks])[unit]
         edges = itertools.pairwise([*np.flatnonzero(np.diff(unit, prepend=-1)).tolist(), len(unit)])
         self.stretches = [(edge, subject.blocks[steps["block"][edge[0]]]) for edge in edges]
 
