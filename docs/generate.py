@@ -32,14 +32,16 @@ def gallery() -> Iterator[str]:
     """Yield the lines of the gallery."""
     yield "# Gallery\n"
     yield "Every registered world; `sr-gym list` names them too. Each also takes the general"
-    yield "[options](environments.md). In a maze the agent is blue, green pays, and terminals are framed.\n"
+    yield "[options](environments.md). In a maze the agent is blue, green pays, and terminals are"
+    yield "framed.\n"
     yield "| World | Id | Its own options | Source |\n|---|---|---|---|"
     for name, world in sorted(sr_envs.WORLDS.items()):
         mdp, own = sr_envs.make_mdp(name), inspect.signature(world.build).parameters.values()
         numeric = [f"`{p.name}={p.default}`" for p in own if isinstance(p.default, int | float)]
         size = f"{mdp.n_states:,} states, {mdp.n_actions} action{'s' * (mdp.n_actions > 1)}"
         picture = f'<img src="images/gallery/{name}.png" width="170" alt="">'
-        yield f"| {picture} | `{name}`<br>{world.summary}<br>{size} | {', '.join(numeric)} | {world.source} |"
+        about = f"`{name}`<br>{world.summary}<br>{size}"
+        yield f"| {picture} | {about} | {', '.join(numeric)} | {world.source} |"
 
 
 def pictures() -> None:
@@ -67,9 +69,7 @@ def reference() -> Iterator[str]:
     yield "parameters."
     for module in map(importlib.import_module, MODULES):
         yield f"\n## {module.__name__}\n\n| Name | Summary |\n|---|---|"
-        own = [
-            k for k, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__
-        ]
+        own = [name for name, value in vars(module).items() if inspect.getmodule(value) is module]
         for name in getattr(module, "__all__", own):
             if callable(thing := getattr(module, name)) and name[0] != "_":
                 yield _row(name, thing)

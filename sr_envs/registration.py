@@ -43,7 +43,7 @@ WORLDS: dict[str, World] = {}
 def world(name: str, source: str, **defaults: Any) -> Callable[[Builder], Builder]:
     """Register a function that builds an `MDP` under the id `name`.
 
-    `defaults` are for the environment: a `schedule`, `features` or `max_episode_steps`.
+    `defaults` are for the environment: a `schedule`, `max_episode_steps` or a field of `Display`.
     """
 
     def register(build: Builder) -> Builder:

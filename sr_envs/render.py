@@ -17,7 +17,7 @@ PORTAL, DOOR = (200, 166, 226), (138, 108, 80)
 
 
 def text(mdp: MDP, state: int) -> str:
-    """Draw a maze with `A` for the agent, or list the states around it with its own bracketed."""
+    """Draw a maze, with `A` for the agent and signs for rewards, or list the states near it."""
     if mdp.grid is None:
         near = range(max(state - 10, 0), min(state + 11, mdp.n_states))
         names = [f"[{mdp.states.label(s)}]" if s == state else mdp.states.label(s) for s in near]
@@ -25,6 +25,8 @@ def text(mdp: MDP, state: int) -> str:
     grid = mdp.grid
     floor = grid.symbols[grid.states >= 0]
     floor[grid.marked("GD")] = ord(".")
+    if mdp.payments.per == "state":
+        floor[mdp.rewards > 0], floor[mdp.rewards < 0] = ord("+"), ord("-")
     floor[mdp.terminal & ~grid.marked("H")] = ord("G")
     floor[grid.closed] = ord("#")
     floor[state] = ord("A")

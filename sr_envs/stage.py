@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,12 +31,16 @@ class Display:
     features : (S, d) table or function, optional
         Puts each step's features in `info["features"]`. A table's row is that of the state which
         pays; a function takes `(state, action, next_state)`.
+    scene : function, optional
+        For a world whose states hold more than a place: from a state to the small `MDP` that
+        `render` should draw, and the agent's state in that.
     """
 
     render_mode: str | None = None
     observation: Any = "index"
     window_radius: int = 2
     features: Array | Callable[[int, int, int], Any] | None = None
+    scene: Callable[[int], tuple[MDP, int]] | None = None
 
     def __post_init__(self) -> None:
         if self.render_mode is not None:
@@ -72,6 +75,7 @@ class Stage:
         before = previous.simulator if previous else None
         self.simulator: Simulator = Simulator(mdp, rng, lanes, before)
         self.masks = mdp.action_mask.view(np.int8)
+        self._painted: MDP | None = None
 
     def changed(self, change: Mapping[str, Any]) -> Stage:
         """Return the stage after a change by hand."""
@@ -93,13 +97,12 @@ class Stage:
 
     def render(self, state: int) -> Any:
         """Draw the world in the render mode, with the agent in `state`."""
-        if self.display.render_mode == "ansi":
-            return text(self.mdp, state)
-        return self._painter.paint(state) if self.display.render_mode else None
-
-    @cached_property
-    def _painter(self) -> Painter:
-        return Painter(self.mdp, size=480)
+        mdp, state = self.display.scene(state) if self.display.scene else (self.mdp, state)
+        if self.display.render_mode != "rgb_array":
+            return text(mdp, state) if self.display.render_mode else None
+        if self._painted is not mdp:
+            self._painted, self._painter = mdp, Painter(mdp, size=480)
+        return self._painter.paint(state)
 
     def __reduce__(self) -> tuple[Any, ...]:
         given = self.mdp, self.schedule, self.display, self.simulator.rng, self.lanes

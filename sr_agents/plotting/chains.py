@@ -71,7 +71,7 @@ def graph(
     V : (S,) array, optional
         Colours the states.
     positions : (S, 2) array, optional
-        By default the states stand on a circle, clockwise from the left.
+        By default the states stand in columns if no path comes back, and otherwise on a circle.
     """
     P = moves(mdp, read_policy(mdp, policy)).tocoo()
     if mdp.n_states > MAX_NODES:
@@ -79,7 +79,7 @@ def graph(
             f"a graph of {mdp.n_states:,} states cannot be read; the limit is {MAX_NODES}. "
             "Use plotting.matrix or plotting.values"
         )
-    points = _positions(mdp.n_states, positions)
+    points = _positions(mdp.n_states, _columns(P) if positions is None else positions)
     V = None if V is None else canvas.per_state(mdp, V)
     ax = canvas.axes_for(ax, (4.8, 4.2))
     shades: Any = [mpl.colors.to_rgba("#dbe9f6")] * mdp.n_states
@@ -128,6 +128,18 @@ def spectrum(eigenvalues: Any, ax: Axes | None = None) -> Axes:
 
 def _ink_on(colour: Any) -> str:
     return "black" if np.dot(colour[:3], (0.3, 0.59, 0.11)) > 0.5 else "white"
+
+
+def _columns(P: Any) -> Array | None:
+    """Place each state by its longest path from a source; None if there are cycles or no moves."""
+    n_states, onward = P.shape[0], P.row != P.col
+    depth = np.zeros(n_states, int)
+    for _ in range(n_states):
+        np.maximum.at(depth, P.col[onward], depth[P.row[onward]] + 1)
+    if not 0 < depth.max() < min(n_states, 8):
+        return None
+    sizes, rank = np.bincount(depth), np.tril(depth[:, None] == depth, -1).sum(axis=1)
+    return np.c_[depth / depth.max(), 0.5 - (rank + 0.5) / sizes[depth]]
 
 
 def _positions(n_states: int, given: Any) -> Array:

@@ -62,7 +62,13 @@ def rewards(values: Any, per_class: int = 4) -> Array:
     return (((_left(per_class) & BIT > 0) | ROOMS.terminal) * np.r_[values, 1][FEATURE]).ravel()
 
 
-@world("SRObjects-v0", "Barreto et al. 2017", features=features, max_episode_steps=200)
+def scene(state: int) -> tuple[MDP, int]:
+    """Return the maze with the objects that are left, shaded by class, and the agent's cell."""
+    left, cell = divmod(state, N_CELLS)
+    return ROOMS.with_rewards((left & BIT > 0) * np.array([1, 0.3, -1, 0])[FEATURE]), cell
+
+
+@world("SRObjects-v0", "Barreto et al. 2017", features=features, scene=scene, max_episode_steps=200)
 def objects(values: Any = (1.0, 0.5, -1.0), per_class: int = 4) -> MDP:
     """Four rooms with objects of three classes, worth `values`, and a goal that pays 1."""
     left = _left(per_class)
