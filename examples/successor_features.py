@@ -23,7 +23,7 @@ contenders = {
 
 
 def trained(kind, options, seed):
-    env = gym.make("SRMDP-v0", mdp=rooms, features=features)
+    env = gym.make("SRMDP-v0", mdp=rooms, features=features, max_episode_steps=100)
     agent = kind(env, GAMMA, seed=seed, **options)
     for goal in GOALS:
         sr_envs.set_rewards(env, {goal: 1})
@@ -32,26 +32,29 @@ def trained(kind, options, seed):
     return agent
 
 
-def share_of_optimum(agent, weights):
+def solved(weights):
+    """Return a task, and its optimal return."""
+    world = rooms.with_rewards(features @ weights)
+    return world, world.start @ exact.optimal(world, GAMMA).V
+
+
+def share_of_optimum(agent, world, best):
     """Tell the agent of a task, and return the exact worth of its greedy policy."""
-    task = rooms.with_rewards(features @ weights)
-    agent.set_rewards(task)
-    worth = exact.values(task, GAMMA, agent.greedy_policy)
-    return (task.start @ worth) / (task.start @ exact.optimal(task, GAMMA).V)
+    agent.set_rewards(world)
+    return world.start @ exact.values(world, GAMMA, agent.greedy_policy) / best
 
 
-mixtures = np.random.default_rng(0).dirichlet(np.ones(3), 10) @ np.eye(3, 4)
-shown = {"a mixture": [1, 0.7, 0.3, 0], "the unseen goal": [0, 0, 0, 1]}
+mixtures = [solved([*w, 0]) for w in np.random.default_rng(0).dirichlet(np.ones(3), 10)]
+shown = {"a mixture": solved([1, 0.7, 0.3, 0]), "the unseen goal": solved([0, 0, 0, 1])}
 figure, axes = plt.subplots(2, 3, figsize=(9, 6.2), layout="constrained")
 print(f"{'share of the optimum':30}{'mixtures':>10}{'worst':>8}{'unseen goal':>13}")
 for (name, (kind, options)), column in zip(contenders.items(), axes.T, strict=True):
     agents = [trained(kind, options, seed) for seed in range(SEEDS)]
-    mixed = [share_of_optimum(agent, weights) for agent in agents for weights in mixtures]
-    unseen = [share_of_optimum(agent, shown["the unseen goal"]) for agent in agents]
+    mixed = [share_of_optimum(agent, *task) for agent in agents for task in mixtures]
+    unseen = [share_of_optimum(agent, *shown["the unseen goal"]) for agent in agents]
     print(f"{name:30}{np.mean(mixed):10.1%}{min(mixed):8.1%}{np.mean(unseen):13.1%}")
-    for ax, (task, weights) in zip(column, shown.items(), strict=True):
-        share = share_of_optimum(agents[0], weights)
-        world = rooms.with_rewards(features @ weights)
+    for ax, (task, (world, best)) in zip(column, shown.items(), strict=True):
+        share = share_of_optimum(agents[0], world, best)
         plotting.values(world, agents[0].V, agents[0].greedy_policy, ax, colorbar=False)
         ax.set_title(f"{name}\n{task}: {share:.0%} of optimal", fontsize=10)
 figure.savefig("successor_features.png", dpi=80)
