@@ -69,7 +69,7 @@ def reference() -> Iterator[str]:
     yield "parameters."
     for module in map(importlib.import_module, MODULES):
         yield f"\n## {module.__name__}\n\n| Name | Summary |\n|---|---|"
-        own = [name for name, value in vars(module).items() if inspect.getmodule(value) is module]
+        own = [name for name, item in vars(module).items() if inspect.getmodule(item) is module]
         for name in getattr(module, "__all__", own):
             if callable(thing := getattr(module, name)) and name[0] != "_":
                 yield _row(name, thing)

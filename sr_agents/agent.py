@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import copy
-import inspect
+import difflib
 import math
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, SupportsFloat
 
 import numpy as np
 
@@ -18,19 +18,29 @@ from sr_agents.engine.core import Core
 from sr_agents.engine.fused import NEVER, Plan
 from sr_agents.engine.learner import Learner
 from sr_agents.engine.link import Link
-from sr_agents.engine.parameters import UNSET, checked, stored
+from sr_agents.engine.parameters import (
+    RANGES,
+    Holders,
+    assign,
+    checked,
+    defaults_of,
+    holders,
+    stored,
+)
 from sr_agents.engine.policy import Policy
+from sr_agents.engine.prediction import Predictor
 from sr_agents.engine.recorded import Recorded
 from sr_agents.engine.rule import Rule, Task
 from sr_agents.engine.stepped import Driver
 from sr_agents.engine.training import Stretches, train
 from sr_envs import MDP
 from sr_envs.archive import PathLike
-from sr_envs.checks import Array, finite_array, one_of, whole
-from sr_envs.compiled.part import Part, fields
+from sr_envs.checks import Array, one_of, whole
+from sr_envs.compiled.part import fields
 from sr_envs.model.rewards import read_rewards
 
-SHARED = ("gamma", "epsilon", "beta", "repeat_bias")
+SHARED = {"gamma": 0.95, "epsilon": None, "beta": None, "repeat_bias": 0.0}
+EXPLORATION = ("epsilon", "beta")
 AGENTS: dict[str, type[Agent]] = {}
 """Every agent class by name, users' own included once they are defined."""
 
@@ -78,11 +88,11 @@ class Agent:
         for name in parameters:
             one_of(name, defaults, f"parameter of {type(self).__name__}")
         shared = dict(gamma=gamma, epsilon=epsilon, beta=beta, repeat_bias=repeat_bias)
-        values = checked(defaults | shared | parameters)
+        values = checked(defaults | shared | parameters, defaults)
         own = {name: stored(name, value) for name, value in values.items()}
         seed = None if seed is None else whole(seed, "seed", 0, math.inf)
         streams = np.random.SeedSequence(seed).spawn(3)
-        choices, rule_stream, self._predictions = map(np.random.default_rng, streams)
+        choices, rule_stream, predictions = map(np.random.default_rng, streams)
         allowed = np.ones((link.observations.size, link.actions.size), bool)
         policy = Policy(allowed, *map(own.pop, ("epsilon", "beta", "repeat_bias")))
         task = Task(policy, own.pop("gamma"), rule_stream)
@@ -91,7 +101,7 @@ class Agent:
         self._driver = (
             BatchedDriver(self._recorded, seed) if link.is_vector else Driver(self._learner, seed)
         )
-        self._tie_breaker = int(self._predictions.integers(2**31))
+        self._predictor, self._defaults = Predictor(self._learner, predictions), defaults
         self.seed, self.reward_on = seed, reward_on
         if reward_on is not None:
             self._timing(reward_on)
@@ -102,12 +112,12 @@ class Agent:
     @classmethod
     def defaults(cls, **given: Any) -> dict[str, Any]:
         """Return every parameter that this kind of agent takes, with its default."""
-        return _defaults(Agent.__init__, *SHARED) | cls.rule_defaults(**given)
+        return SHARED | cls.rule_defaults(**given)
 
     @classmethod
     def rule_defaults(cls, **given: Any) -> dict[str, Any]:
         """Return the rule's own parameters. Only a hybrid's depend on what is `given`."""
-        return _defaults(cls.rule, *list(inspect.signature(cls.rule).parameters)[1:])
+        return dict(defaults_of(cls.rule))
 
     @property
     def env(self) -> Any:
@@ -135,7 +145,7 @@ class Agent:
         callback : function of the agent, optional
             Called each `callback_every` steps. Returning False stops the learning.
         start : state, optional
-            Start an episode here at once, and each later one too. For our environments.
+            Where episodes start, in our environments. One under way from elsewhere is abandoned.
         episode_steps : int, optional
             Cut episodes at this length.
         """
@@ -167,7 +177,7 @@ class Agent:
         self,
         obs: Any,
         action: Any,
-        reward: float,
+        reward: SupportsFloat,
         next_obs: Any,
         terminated: bool,
         truncated: bool,
@@ -181,27 +191,7 @@ class Agent:
 
         Each step is `(obs, action, reward, next_obs, terminated, truncated)`.
         """
-        link, rows = self._learner.link, [tuple(row) for row in transitions]
-        if any(len(row) != 6 for row in rows):
-            raise ValueError("a step is (obs, action, reward, next_obs, terminated, truncated)")
-        self._learner.follow()
-        s, a, s_next = (
-            np.array([numbering.number(row[column]) for row in rows], np.int64)
-            for column, numbering in (
-                (0, link.observations),
-                (1, link.actions),
-                (3, link.observations),
-            )
-        )
-        r = finite_array([row[2] for row in rows], "the rewards")
-        ends = np.array([row[4:] for row in rows], bool).reshape(-1, 2)
-        flags = self._recorded.flags(s, s_next, *ends.T)
-        self._recorded.record.fill(s, a, r, s_next, flags, np.ones(len(s)))
-        with Stretches() as stretches:
-            first = 0
-            while first < len(s):
-                self._recorded.play(first, first := min(first + stretches.next(), len(s)))
-        return self._recorded.record.log_probability
+        return self._recorded.watch(transitions)
 
     def rest(self, n_replays: int) -> Self:
         """Replay `n_replays` remembered steps, offline."""
@@ -228,32 +218,19 @@ class Agent:
         Predicting changes nothing about later learning. Deterministic ties break by an order that
         is random for each seed and state, and the same at every call.
         """
-        link = self._learner.link
-        if self._learner.mdp and (isinstance(observation, str) or type(observation) is tuple):
-            observation = link.states.index(observation)
-        states = link.observations.numbers(observation)
-        if deterministic:
-            Q = self._ask(questions.ACTION_VALUES, states)
-            p = Q.max(axis=1, keepdims=True) == Q
-            uniform = np.sin(states.ravel() + float(self._tie_breaker)) * 1e6 % 1
-        else:
-            p = self._ask(questions.PROBABILITIES, states)
-            uniform = self._predictions.random(states.size)
-        cumulative = p.cumsum(axis=1)
-        actions = (cumulative > uniform[:, None] * cumulative[:, -1:]).argmax(axis=1)
-        return link.actions.members(actions.reshape(states.shape)[()]), None
+        return self._predictor.actions(observation, deterministic), None
 
     @property
     def V(self) -> Array:
         """The (S,) state values."""
         V = self._table("V")
-        return self._ask(questions.STATE_VALUE)[:, 0] if V is None else V
+        return self._learner.ask(questions.STATE_VALUE)[:, 0] if V is None else V
 
     @property
     def Q(self) -> Array:
         """The (S, A) action values; minus infinity where an action is masked."""
         Q = self._table("Q")
-        return self._ask(questions.ACTION_VALUES) if Q is None else Q
+        return self._learner.ask(questions.ACTION_VALUES) if Q is None else Q
 
     @property
     def M(self) -> Array:
@@ -268,14 +245,12 @@ class Agent:
     @property
     def policy(self) -> Array:
         """The (S, A) probabilities with which the agent acts, exploration included."""
-        return self._ask(questions.PROBABILITIES)
+        return self._learner.ask(questions.PROBABILITIES)
 
     @property
     def greedy_policy(self) -> Array:
         """The (S, A) probabilities of acting greedily; actions that tie share alike."""
-        Q = self._ask(questions.ACTION_VALUES)
-        best = Q.max(axis=1, keepdims=True) == Q
-        return best / best.sum(axis=1, keepdims=True)
+        return self._predictor.greedy()
 
     @property
     def num_timesteps(self) -> int:
@@ -352,17 +327,13 @@ class Agent:
         """Change numeric parameters in mid-run. Assigning to the attribute does the same."""
         for name in values:
             one_of(name, self.parameters, f"parameter of {type(self).__name__}")
-        # The two ways to explore exclude each other.
-        switch = {b: None for a, b in _EXPLORATION if values.get(a) is not None}
-        merged = checked(self.parameters | switch | values)
-        changes = {name: stored(name, merged[name]) for name in [*values, "epsilon", "beta"]}
-        for name in changes:
-            if name not in self._holders:
-                raise ValueError(f"{name} is fixed when the agent is made")
-        for name, value in changes.items():
-            for part, field in self._holders[name]:
-                setattr(part, field, value)
+        if any(values.get(name) is not None for name in EXPLORATION):
+            values = dict.fromkeys(EXPLORATION) | values  # Either way to explore ends the other.
+        merged = checked(self.parameters | values, self._defaults)
+        assign(self._holders, {name: merged[name] for name in (*values, *EXPLORATION)})
         vars(self).update(merged, parameters=merged)
+        if self._rule.is_outdated():
+            self._learner.show(self._learner.mdp)
 
     def save(self, path: PathLike) -> None:
         """Write the agent, its place in the episode and our environment's state, atomically."""
@@ -377,20 +348,8 @@ class Agent:
         return Recorded(self._learner)
 
     @cached_property
-    def _holders(self) -> dict[str, list[tuple[Part, str]]]:
-        """The parts, and their fields, that hold each numeric parameter."""
-        return self._find_holders()
-
-    def _find_holders(self) -> dict[str, list[tuple[Part, str]]]:
-        holders: dict[str, list[tuple[Part, str]]] = {}
-        for _, part, name in fields(self._learner.core):
-            if name in self.parameters and type(getattr(part, name)) in (int, float):
-                holders.setdefault(name, []).append((part, name))
-        return holders
-
-    def _ask(self, question: int, states: Array | None = None) -> Array:
-        self._learner.follow()
-        return self._learner.ask(question, states)
+    def _holders(self) -> Holders:
+        return holders(self._rule, self.parameters)
 
     def _table(self, name: str) -> Array | None:
         self._learner.follow()
@@ -416,6 +375,8 @@ class Agent:
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self).get("parameters", ()):
             self.set_parameters(**{name: value})
+        elif name[0] != "_" and "parameters" in vars(self) and _is_near(name, self):
+            one_of(name, self.parameters, f"parameter of {type(self).__name__}")
         else:
             super().__setattr__(name, value)
 
@@ -432,15 +393,10 @@ def agent_class(kind: Any) -> type[Agent]:
     return type(kind) if isinstance(kind, Agent) else AGENTS[one_of(kind, AGENTS, "agent")]
 
 
-def _defaults(function: Callable[..., Any], *names: str) -> dict[str, Any]:
-    parameters = inspect.signature(function).parameters
-    defaults = {name: parameters[name].default for name in names}
-    return {
-        k: None if v is UNSET or v is inspect.Parameter.empty else v for k, v in defaults.items()
-    }
-
-
-_EXPLORATION = ("epsilon", "beta"), ("beta", "epsilon")
+def _is_near(name: str, agent: Agent) -> bool:
+    """Tell whether an attribute was surely meant to be a parameter."""
+    near = difflib.get_close_matches(name, [*agent.parameters, *RANGES], cutoff=0.8)
+    return bool(near) and not hasattr(type(agent), name)
 
 
 def load(path: PathLike, env: Any, **functions: Any) -> Agent:

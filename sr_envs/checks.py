@@ -56,9 +56,16 @@ def number(value: Any, name: str, low: float = -math.inf, high: float = math.inf
 
 def whole(value: Any, name: str, low: int = 0, high: float = 2**62) -> int:
     """Return `value` as an int in [low, high]. A float such as 1e6 counts as whole."""
-    if isinstance(value, bool) or number(value, name, low, high) != int(value):
+    if isinstance(value, bool) or number(value, name, low, high) % 1:
         raise ValueError(f"{name} must be a whole number, not {value!r}")
     return int(value)
+
+
+def flag(value: Any, name: str) -> bool:
+    """Return `value` as a bool. Text such as "false" would count as true, and is refused."""
+    if not isinstance(value, int | np.bool_) or value not in (0, 1):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def one_of(value: Any, known: Iterable[str], what: str) -> str:

@@ -57,8 +57,10 @@ class Schedule(NamedTuple):
 
     @classmethod
     def read(cls, entries: Iterable[Mapping[str, Any]] | None, mdp: MDP) -> Schedule:
-        """Validate entries such as `{"step": 1000, "goal": (0, 8)}` by playing them through."""
+        """Validate entries such as `{"step": 1000, "goal": (0, 8)}`."""
         pending = []
+        if not isinstance(entries, Iterable | None):
+            raise ValueError(f"schedule must be a list of changes, not {entries!r}")
         for entry in [entries] if isinstance(entries, Mapping) else entries or ():
             clocks = {"step", "episode"}.intersection(entry if isinstance(entry, Mapping) else ())
             if len(clocks) != 1:
@@ -66,9 +68,16 @@ class Schedule(NamedTuple):
             change, clock = copy.deepcopy(dict(entry)), clocks.pop()
             pending.append((clock, whole(change.pop(clock), clock), change))
         pending.sort(key=lambda item: item[1])
-        for _, _, change in pending:
-            mdp = changed(mdp, change)
-        return cls(tuple(pending))
+        return cls(tuple(pending)).possible_from(mdp)
+
+    def possible_from(self, mdp: MDP) -> Schedule:
+        """Play the changes through on `mdp`, so that none can fail when its time comes."""
+        for clock, time, change in self.pending:
+            try:
+                mdp = changed(mdp, change)
+            except ValueError as error:
+                raise ValueError(f"the change scheduled for {clock} {time}: {error}") from None
+        return self
 
     def due(self, clock: str) -> float:
         """Return the time of the next change on `clock`."""

@@ -79,7 +79,8 @@ class Stage:
 
     def changed(self, change: Mapping[str, Any]) -> Stage:
         """Return the stage after a change by hand."""
-        return self.following(changed(self.mdp, change), self.schedule)
+        mdp = changed(self.mdp, change)
+        return self.following(mdp, self.schedule.possible_from(mdp))
 
     def following(self, mdp: MDP, schedule: Schedule) -> Stage:
         """Return the next stage, which shows the same things and draws from the same stream."""

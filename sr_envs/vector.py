@@ -110,7 +110,7 @@ class MDPVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._every = np.ones(num_envs, bool)
-        self._started = False
+        self.resets = 0
         self._adopt(self.stages)
         self._keep_schedule()
 
@@ -136,8 +136,8 @@ class MDPVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         for stage in self.stages:
             if stage.simulator.rng is not self.np_random:
                 stage.simulator.reseed(self.np_random)
-        self.lanes.restart[:] = mask | (not self._started)
-        self._started = True
+        self.lanes.restart[:] = mask | (not self.resets)
+        self.resets += 1
         self._restart()
         if chosen is not None:
             self.lanes.state[mask] = chosen
@@ -147,7 +147,7 @@ class MDPVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """Step every copy."""
         lanes, actions = self.lanes, np.asarray(actions)
-        if not self._started or (self._mode is AutoresetMode.DISABLED and lanes.done.any()):
+        if not self.resets or (self._mode is AutoresetMode.DISABLED and lanes.done.any()):
             raise gym.error.ResetNeeded("call reset before step, and after an episode's end")
         if actions.shape != lanes.action.shape or actions.dtype.kind not in "iu":
             raise ValueError(f"actions must be {self.num_envs} integers, not {actions!r}")

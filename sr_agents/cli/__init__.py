@@ -11,6 +11,7 @@ from sr_agents.cli.catalogue import list_worlds
 from sr_agents.cli.demo import demo
 from sr_agents.cli.experiments import compare, reproduce, run
 from sr_agents.cli.explore import explore
+from sr_agents.cli.fit import fit
 
 app = typer.Typer(
     help="Successor-representation agents and the worlds to run them in.",
@@ -21,7 +22,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command("list")(list_worlds)
-for command in (analyze, explore, compare, run, reproduce):
+for command in (analyze, explore, compare, run, reproduce, fit):
     app.command()(command)  # type: ignore[type-var]
 
 

@@ -52,16 +52,16 @@ class BatchedDriver(Driver):
         if plan.start >= 0 or plan.episode_steps < NEVER:
             raise ValueError("start and episode_steps need a single environment, not a vector")
         self.learner.follow()
-        self.reset(plan)
+        super().begin(plan)
 
     def reset(self, plan: Plan) -> None:
         self._see(*self.env.reset(seed=self.seed))
         self.seed, self.resetting = None, np.zeros(self.env.num_envs, bool)
         self.earned, self.length = np.zeros((2, self.env.num_envs))
 
-    def advance(self, plan: Plan) -> None:
-        core = self.learner.core
-        while core.steps < plan.last_step and core.episodes < plan.last_episode:
+    def advance(self, plan: Plan, pause: int) -> None:
+        core, self.left_at = self.learner.core, None
+        while core.steps < min(plan.last_step, pause) and core.episodes < plan.last_episode:
             wanted = -(-(plan.last_step - core.steps) // self.env.num_envs)
             stretch = min(LONGEST if core.rule.is_sequential() else 1, wanted)
             steps = np.array([self._step_all() for _ in range(stretch)])
@@ -75,10 +75,11 @@ class BatchedDriver(Driver):
             ended = keep[flags != 0]
             core.returns[first : core.episodes] = earned[ended]
             core.lengths[first : core.episodes] = length[ended]
+        self.left_at = self.clock()
 
     def _step_all(self) -> tuple[Array, ...]:
         learner, lanes = self.learner, self.lanes
-        if hasattr(self.env.unwrapped, "mdp"):
+        if not learner.link.is_remote:
             learner.follow()
         self.choose_all()
         s, a, real = lanes.state.copy(), lanes.action.copy(), ~self.resetting

@@ -38,7 +38,8 @@ class Learner:
         self.plain_states, self.plain_actions = link.observations.plain, link.actions.plain
         self.stage: Any = None
         self.mdp: MDP | None = None
-        self.rewards_altered = link.is_vector and not link.bare
+        self.rewards_altered = link.may_hide_changes()
+        self._odd_rewards: dict[int, float] = {}
         self.remember_masks()
         self.show(link.world())
         self.follow()
@@ -61,7 +62,7 @@ class Learner:
                 task.allowed[:] = mdp.action_mask
                 self.remember_masks()
         self.core.rule.world_changed(mdp)
-        self.mdp = mdp
+        self.mdp, self._odd_rewards = mdp, {}
 
     def remember_masks(self) -> None:
         """Keep each state's mask as bytes, for a quick comparison with the one handed in."""
@@ -98,8 +99,11 @@ class Learner:
             # A change scheduled for just after this step has no bearing on it.
             if base.stage is not self.stage and base.changed_after != base.steps:
                 self.follow()
-            if r != base.last_step[1] and s_next == base.last_step[0]:
-                self._note_altered_reward(r, base.last_step[1])
+            last_state, paid, _ = base.last_step
+            if s_next != last_state:
+                self.check_reward(s, a, r, s_next)
+            elif r != paid and not math.isclose(r, paid, rel_tol=1e-6):
+                self._stop_sharing()
         flags = int(self.endings(s, s_next)) if terminated else TRUNCATED if truncated else 0
         if mask is None or (type(mask) is np.ndarray and mask.tobytes() == self.masks[s_next]):
             if not self.try_step(s, a, r, s_next, flags):
@@ -126,6 +130,7 @@ class Learner:
 
     def ask(self, question: int, states: Array | None = None) -> Array:
         """Return V, Q or action probabilities for `states`, or for all, and disturb nothing."""
+        self.follow()
         task, desk = self.core.task, self.desk
         desk.states = np.arange(task.n_states, dtype=np.int64) if states is None else states.ravel()
         width = 1 if question == kernels.STATE_VALUE else task.n_actions
@@ -152,9 +157,27 @@ class Learner:
             if self.link.fusable and self.mdp is not None:
                 self.set_mask(s, self.mdp.action_mask[s])
 
-    def _note_altered_reward(self, given: float, paid: float) -> None:
+    def check_reward(self, s: int, a: int, r: float, s_next: int) -> None:
+        """Look at a reward that our environment did not just pay.
+
+        One that a world with a fixed reward for each state would not pay is taken for a change.
+        If that state then pays yet another, rewards depend on more than the state.
+        """
+        mdp = self.mdp
+        if mdp is None or self.rewards_altered or mdp.payments.chance is not None:
+            return
+        slot = s_next if mdp.reward_on == "arrival" else s
+        unpaid = not mdp.action_mask[s, a] or (mdp.reward_on == "arrival" and mdp.terminal[s])
+        if mdp.payments.per != "state" or unpaid:
+            return
+        if self._odd_rewards.get(slot, r) != r:
+            self._stop_sharing()
+        elif not math.isclose(r, mdp.payments.amount[slot] - mdp.step_cost, rel_tol=1e-6):
+            self._odd_rewards[slot] = r
+
+    def _stop_sharing(self) -> None:
         """A reward that a wrapper or a user has altered may depend on more than the state."""
-        if not self.rewards_altered and not math.isclose(given, paid, rel_tol=1e-6):
+        if not self.rewards_altered:
             self.rewards_altered = True
             self.show(self.mdp)
 

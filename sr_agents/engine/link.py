@@ -5,7 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+from gymnasium.wrappers import (
+    OrderEnforcing,
+    PassiveEnvChecker,
+    RecordEpisodeStatistics,
+    TimeLimit,
+    vector,
+)
 
 from sr_agents.engine.spaces import Numbering
 from sr_envs import MDP, MDPEnv, MDPVectorEnv
@@ -13,6 +19,7 @@ from sr_envs.model.names import Names
 from sr_envs.model.transitions import check_size
 
 HARMLESS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+RECORDING = (*HARMLESS, RecordEpisodeStatistics, vector.RecordEpisodeStatistics)
 
 
 class Link:
@@ -40,9 +47,11 @@ class Link:
         self._ours = _shows_states(env)
         self.base: MDPEnv | None = layers[-1] if self._ours and not self.is_vector else None
         self.limits: list[Any] = [layer for layer in layers if isinstance(layer, TimeLimit)]
-        self.bare = _is_bare(env)
-        self.fusable = self.base is not None and self.bare
+        self.fusable = self.base is not None and _is_bare(env, HARMLESS)
         mdp = self.world()
+        acting = gym.ActionWrapper | gym.vector.VectorActionWrapper
+        if mdp and not mdp.action_mask.all() and any(isinstance(one, acting) for one in layers):
+            raise ValueError("an action wrapper would leave this world's action masks misnumbered")
         self.observations = Numbering(spaces[0], "observation", mdp.states if mdp else None)
         self.actions = Numbering(spaces[1], "action", mdp.actions if mdp else None)
         check_size(self.observations.size, self.actions.size)
@@ -54,7 +63,30 @@ class Link:
         if not self._ours:
             return None
         base = self.env.unwrapped
-        return base.mdp if hasattr(base, "mdp") else base.call("mdp")[0]
+        if isinstance(base, gym.vector.SyncVectorEnv):
+            base = base.envs[0].unwrapped
+        return base.call("mdp")[0] if self.is_remote else base.mdp
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether the copies are in other processes, and slow to ask."""
+        return isinstance(self.env.unwrapped, gym.vector.AsyncVectorEnv)
+
+    def clock(self) -> Any:
+        """Return a value that changes with every step and reset, or None if there is none."""
+        if self.base is not None:
+            return self.base.steps, self.base.resets
+        base = self.env.unwrapped
+        if isinstance(base, MDPVectorEnv):
+            return int(base.lanes.steps.sum()), int(base.lanes.done.sum()), base.resets
+        return (base.call("steps"), base.call("resets")) if self._ours else None
+
+    def may_hide_changes(self) -> bool:
+        """Tell whether a vector's rewards could be altered, or rescheduled, without our seeing."""
+        if not (self.is_vector and self._ours):
+            return False
+        stages = self.env.unwrapped.call("stage") if self.is_remote else ()
+        return any(stage.schedule.pending for stage in stages) or not _is_bare(self.env, RECORDING)
 
     def features(self) -> Any:
         """Return the `features` that our environment was made with, if any."""
@@ -91,14 +123,14 @@ def _shows_states(env: Any) -> bool:
     return isinstance(base, MDPEnv | MDPVectorEnv)
 
 
-def _is_bare(env: Any) -> bool:
+def _is_bare(env: Any, harmless: tuple[type, ...]) -> bool:
     """Tell whether nothing stands between our world and the agent but harmless wrappers."""
     *wrappers, base = layers = _layers(env)
     patched = any({"step", "reset"} & vars(layer).keys() for layer in layers)
-    if patched or any(type(wrapper) not in HARMLESS for wrapper in wrappers):
+    if patched or any(type(wrapper) not in harmless for wrapper in wrappers):
         return False
     if isinstance(base, gym.vector.SyncVectorEnv):
-        return all(map(_is_bare, base.envs))
+        return all(_is_bare(copy, harmless) for copy in base.envs)
     if isinstance(base, gym.vector.AsyncVectorEnv):
         return all(spec and not spec.additional_wrappers for spec in base.call("spec"))
     return type(base) in (MDPEnv, MDPVectorEnv)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from sr_agents.engine.core import Core, Kernel, make_step, without_kernels
 from sr_agents.engine.learner import Learner
-from sr_envs.checks import Array
+from sr_agents.engine.training import Stretches
+from sr_envs.checks import Array, finite_array
 from sr_envs.compiled.part import Part
 from sr_envs.simulator import TRUNCATED
 
@@ -80,6 +83,33 @@ class Recorded:
     def flags(self, s: Array, s_next: Array, terminated: Array, truncated: Array) -> Array:
         """Return the flags of many steps in the learner's present world."""
         return np.where(terminated, self.learner.endings(s, s_next), truncated * TRUNCATED)
+
+    def watch(self, steps: Iterable[tuple[Any, ...]]) -> Array:
+        """Check a user's steps, learn from them, and return each action's log-probability."""
+        learner, link = self.learner, self.learner.link
+        try:
+            rows = [(s, a, r, s_next, bool(end), bool(cut)) for s, a, r, s_next, end, cut in steps]
+        except (TypeError, ValueError):
+            raise ValueError(
+                "a step is (obs, action, reward, next_obs, terminated, truncated)"
+            ) from None
+        numberings = {0: link.observations, 1: link.actions, 3: link.observations}
+        s, a, s_next = (
+            np.array([numbering.number(row[column]) for row in rows], np.int64)
+            for column, numbering in numberings.items()
+        )
+        r = finite_array([row[2] for row in rows], "the rewards")
+        ends = np.array([row[4:] for row in rows], bool).reshape(-1, 2)
+        learner.follow()
+        for step in zip(s.tolist(), a.tolist(), r.tolist(), s_next.tolist(), strict=True):
+            learner.check_reward(*step)
+        self.record.fill(s, a, r, s_next, self.flags(s, s_next, *ends.T), np.ones(len(s)))
+        self.play(0, 0)
+        with Stretches() as stretches:
+            first = 0
+            while first < len(s):
+                self.play(first, first := min(first + stretches.next(), len(s)))
+        return self.record.log_probability
 
     def play(self, first: int = 0, last: int | None = None) -> None:
         """Learn from rows `first` to `last`, by default all."""

@@ -128,6 +128,10 @@ class Rule(Part):
     def check_told(self, told: Told) -> None:
         """Called in Python before `tell`, to refuse rewards that the rule cannot take."""
 
+    def is_outdated(self) -> bool:
+        """Tell whether a changed parameter calls for `world_changed`, to derive tables again."""
+        return False
+
     def is_sequential(self) -> bool:
         """Tell whether the rule carries anything from one step to the next, as traces do."""
         return type(self).end_episode is not Rule.end_episode

@@ -25,6 +25,7 @@ CLOCKS = ("state", "steps", "episodes", "resets", "steps_at_reset")
 
 def save(agent: Agent, path: PathLike) -> None:
     """See `Agent.save`."""
+    agent._learner.follow()
     numbers, arrays = tables(agent._learner.core)
     arrays = {f"agent.{name}": array for name, array in arrays.items()}
     place, world = _place(agent._driver)
@@ -34,7 +35,7 @@ def save(agent: Agent, path: PathLike) -> None:
         "parameters": packed(agent.parameters, "parameter", arrays),
         "options": {"seed": agent.seed, "reward_on": agent.reward_on},
         "numbers": numbers,
-        "predictions": [agent._tie_breaker, agent._predictions.bit_generator.state],
+        "predictions": [agent._predictor.tie_breaker, agent._predictor.rng.bit_generator.state],
         "seed_unused": agent._driver.seed is not None,
         "rewards_altered": agent._learner.rewards_altered,
         "place": place,
@@ -70,7 +71,7 @@ def load(
     ):
         learner.mdp = None
         learner.follow()
-    agent._tie_breaker, agent._predictions.bit_generator.state = header["predictions"]
+    agent._predictor.tie_breaker, agent._predictor.rng.bit_generator.state = header["predictions"]
     if not header["seed_unused"] and agent.seed is not None:
         # The first seed would replay the first episodes, and none would not be repeatable.
         agent._driver.seed = None if agent._driver.left_at else agent.seed + agent.num_timesteps
@@ -113,7 +114,8 @@ def _place(driver: Driver) -> tuple[dict[str, Any] | None, dict[str, Array]]:
         "world": fingerprint(env.mdp),
         "clocks": {name: getattr(env, name) for name in CLOCKS},
         "rng": env.np_random.bit_generator.state,
-        "resumes": driver.left_at == driver.clock() and driver.learner.link.fusable,
+        "resumes": driver.left_at == driver.clock(),
+        "start": driver.start,
         "done": bool(driver.done),
     }
     arrays = {"env.chance": np.asarray(env.simulator.chance)}
@@ -150,6 +152,7 @@ def _return_to(driver: Driver, header: dict[str, Any] | None, arrays: dict[str, 
         wrapper._elapsed_steps = env.steps - env.steps_at_reset
     if header["resumes"]:
         driver.observation, driver.done, driver.left_at = state, header["done"], driver.clock()
+        driver.start = header["start"]
 
 
 def fingerprint(mdp: MDP) -> str:

@@ -23,19 +23,17 @@ class Driver:
         self.observation: Any = None
         self.mask: Any = None
         self.done = True
-        self.left_at: tuple[int, int] | None = None
+        self.start, self.clock = -1, learner.link.clock
+        self.left_at: Any = None
         self.fused = Fused(learner) if learner.link.fusable else None
-
-    def clock(self) -> tuple[int, int] | None:
-        """Return the steps and resets of our environment so far, or None where they are unknown."""
-        base = self.learner.base
-        return None if base is None else (base.steps, base.resets)
 
     def begin(self, plan: Plan) -> None:
         """Resume the episode under way, or start another."""
-        if plan.start >= 0 or self.left_at is None or self.left_at != self.clock():
+        elsewhere = plan.start not in (-1, self.start)
+        if elsewhere or self.left_at is None or self.left_at != self.clock():
             self.reset(plan)
-        self.advance(plan._replace(last_step=0))  # Compiles now, while Ctrl-C still interrupts.
+        self.start = plan.start
+        self.advance(plan, 0)  # Compiles now, while Ctrl-C still interrupts.
 
     def reset(self, plan: Plan) -> None:
         """Start an episode. The agent's seed goes to the first."""
@@ -45,8 +43,9 @@ class Driver:
         self.observation, info = self.env.reset(seed=self.seed, options=options)
         self.mask, self.done, self.seed = info.get("action_mask"), False, None
 
-    def advance(self, plan: Plan) -> None:
-        """Act and learn to the end of `plan`."""
+    def advance(self, plan: Plan, pause: int) -> None:
+        """Follow `plan` until about `pause` steps in all. The pauses change nothing in a run."""
+        plan = Plan(min(plan.last_step, pause), *plan[1:])
         core, self.left_at = self.learner.core, None
         while True:
             if self.fused is not None:
@@ -81,7 +80,7 @@ class Driver:
     def call_back(self, callback: Callable[[], Any], plan: Plan) -> Any:
         """Call `callback`, and start a new episode if it used the environment."""
         with contextlib.ExitStack() as stack:
-            uses = [] if self.learner.base else stack.enter_context(_watched(self.env.unwrapped))
+            uses = [] if self.learner.mdp else stack.enter_context(_watched(self.env.unwrapped))
             result = callback()
         if uses or self.left_at != self.clock():
             self.reset(plan)

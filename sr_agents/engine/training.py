@@ -27,8 +27,9 @@ def train(
     with _progress(plan.last_step - core.steps, progress) as report, Stretches() as stretches:
         while core.steps < plan.last_step and core.episodes < plan.last_episode:
             first = core.steps
-            last = min(plan.last_step, next_call, first + stretches.next())
-            driver.advance(Plan(last, *plan[1:]))
+            driver.advance(
+                Plan(min(plan.last_step, next_call), *plan[1:]), first + stretches.next()
+            )
             report(core.steps - first)
             if callback and core.steps >= next_call:
                 next_call += every

@@ -60,6 +60,8 @@ def _new_place(mdp: MDP, gamma: float) -> int:
     if mdp.rewards.ndim == 2 and mdp.reward_on == "arrival":
         np.maximum.at(pays, mdp.outcomes.next_state, mdp.outcomes.reward)
     unpaid = (pays <= 0) | (pays < pays.max())
+    if mdp.terminal.sum() == 1 and mdp.n_actions > 1:
+        unpaid &= ~mdp.terminal  # A lone terminal is the goal, whatever it pays.
     for eligible in (unpaid & mdp.terminal, unpaid, np.ones(mdp.n_states, bool)):
         if (states := np.flatnonzero(eligible & (visits > 0))).size:
             break

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,9 @@ def read_experiment(path: PathLike) -> Experiment:
             else:
                 conditions[name] = _phases(given)
         agents = settings.get("agents")
+        if isinstance(agents, list) and any(isinstance(entry, dict) for entry in agents):
+            tables = [entry if isinstance(entry, dict) else {"kind": entry} for entry in agents]
+            settings["agents"] = [(table.pop("kind", None), table) for table in tables]
         for label, given in agents.items() if isinstance(agents, dict) else ():
             if isinstance(given, dict):
                 agents[label] = given.pop("kind", label), given  # type: ignore[index]
@@ -37,10 +41,13 @@ def read_experiment(path: PathLike) -> Experiment:
 
 
 def _read_protocol(settings: dict[str, Any], folder: Path) -> None:
-    _table(settings.get("options", {}), "options")
+    options = _with_cells(_table(settings.get("options", {}), "options"))
+    for name in ("layout", "P"):
+        if isinstance(given := options.get(name), str) and os.path.isfile(folder / given):
+            options[name] = folder / given
     if not isinstance(world := settings.get("world", ""), str):
         raise ValueError(f"world must be an id or a path, not {world!r}")
-    if world and (folder / world).is_file():
+    if world and os.path.isfile(folder / world):
         settings["world"] = folder / world
     if "phases" in settings:
         settings["phases"] = _phases(settings["phases"])
@@ -52,8 +59,18 @@ def _phases(entries: Any) -> list[Phase]:
     phases = []
     for number, entry in enumerate(entries, 1):
         kind = one_of(_table(entry, "a phase").pop("kind", None), PHASES, f"kind of phase {number}")
-        phases.append(call_with(PHASES[kind], entry, f"key of phase {number}"))
+        phases.append(call_with(PHASES[kind], _with_cells(entry), f"key of phase {number}"))
     return phases
+
+
+def _with_cells(settings: dict[str, Any]) -> dict[str, Any]:
+    """TOML has no tuples: in a maze, `walls = [3, 6]` is one cell, as `goal = [3, 6]` is."""
+    for name in {"walls", "open", "terminal"} & settings.keys():
+        if isinstance(settings[name], list):
+            settings[name] = tuple(settings[name])
+    for change in settings["schedule"] if isinstance(settings.get("schedule"), list) else ():
+        _with_cells(_table(change, "a scheduled change"))
+    return settings
 
 
 def _table(value: Any, what: str) -> dict[str, Any]:

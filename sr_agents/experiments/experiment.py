@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
 from sr_agents.agent import AGENTS, Agent
 from sr_agents.engine.parameters import stem
@@ -24,10 +25,13 @@ MAX_RUNS = 10_000_000
 
 @dataclass(frozen=True)
 class Condition:
-    """A world, with any options of `gym.make`, and the phases played in it."""
+    """A world, with any options of `gym.make`, and the phases played in it.
 
-    world: Any
-    phases: Sequence[Phase]
+    Without a world it takes the experiment's, and follows the shared phases.
+    """
+
+    world: Any = None
+    phases: Sequence[Phase] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -60,6 +64,19 @@ class Experiment:
     seeds: int | Sequence[int] = 20
     options: Mapping[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        kinds = {
+            "phases": Sequence,
+            "conditions": Mapping,
+            "parameters": Mapping,
+            "options": Mapping,
+        }
+        for name, kind in kinds.items():
+            if not isinstance(getattr(self, name), kind):
+                raise ValueError(f"{name} must be a {'list' if kind is Sequence else 'dict'}")
+        vars(self)["parameters"] = {name: _plain(value) for name, value in self.parameters.items()}
+        vars(self)["seeds"] = _plain(self.seeds)
+
     @property
     def swept(self) -> list[str]:
         """The names of the parameters that take several values."""
@@ -80,8 +97,8 @@ class Experiment:
         taken = sorted(set().union(*(parameter_names(*entry) for entry in agents.values())))
         for name, value in self.parameters.items():
             one_of(name, taken, "parameter")
-            if name in self.swept and not value:
-                raise ValueError(f"the list of values for {name} is empty")
+            if name in self.swept and len(set(map(repr, value))) < max(len(value), 1):
+                raise ValueError(f"the list of values for {name} is empty, or has one twice")
         protocols = {
             str(name): Protocol.of(self._condition(given))
             for name, given in (self.conditions or {"main": ()}).items()
@@ -107,8 +124,13 @@ class Experiment:
         return cells
 
     def _condition(self, given: Sequence[Phase] | Condition) -> Condition:
-        if isinstance(given, Condition):
+        if isinstance(given, Condition) and given.world is not None:
             return given
+        if isinstance(given, Condition):
+            options = {**self.options, **given.options}
+            return Condition(self.world, [*self.phases, *given.phases], options)
+        if not isinstance(given, Sequence):
+            raise ValueError(f"a condition is a list of phases or a Condition, not {given!r}")
         return Condition(self.world, [*self.phases, *given], self.options)
 
 
@@ -130,6 +152,10 @@ class Protocol(NamedTuple):
             settings = WORLDS[world].defaults | settings
         if world in gym.registry:
             settings.setdefault("max_episode_steps", gym.spec(world).max_episode_steps)
+        if settings.get("max_episode_steps") is not None:
+            settings["max_episode_steps"] = whole(
+                settings["max_episode_steps"], "max_episode_steps", -1
+            )
         mdp = world if isinstance(world, MDP) else make_mdp(world, **options)
         named, seen = [], Counter[str]()
         for phase in condition.phases:
@@ -187,6 +213,11 @@ def play(cell: Cell, seed: int) -> list[tuple[Any, ...]]:
     return subject.rows
 
 
+def _plain(value: Any) -> Any:
+    """A vector, as `np.linspace` gives, is a list of values."""
+    return value.tolist() if isinstance(value, np.ndarray) and value.ndim == 1 else value
+
+
 def read_agents(given: Any) -> dict[str, tuple[Any, dict[str, Any]]]:
     """Return each agent's class, or deep algorithm's name, and its own parameters, by label."""
     if not isinstance(given, Mapping | list | tuple) or not given:
@@ -200,6 +231,8 @@ def read_agents(given: Any) -> dict[str, tuple[Any, dict[str, Any]]]:
         label = str(getattr(kind, "__name__", kind) if label is None else label)
         if label in agents:
             raise ValueError(f"two agents are called {label}: give agents as a dict by label")
+        if not isinstance(own, Mapping) or "seed" in own:
+            raise ValueError(f"{label}'s parameters must be a dict, with no seed: seeds are shared")
         agents[label] = kind, dict(own)
     return agents
 

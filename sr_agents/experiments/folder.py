@@ -11,6 +11,7 @@ import re
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -97,7 +98,7 @@ def _described(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, str | int | float):
-        return value
+        return value if value == value else "nan"
     if isinstance(value, Mapping):
         return {str(key): _described(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
@@ -108,15 +109,36 @@ def _described(value: Any) -> Any:
         return _described(value.to_dict())
     if isinstance(value, np.ndarray):
         return f"array {value.shape} {_digest(np.ascontiguousarray(value, float).tobytes())}"
-    if inspect.isclass(value):
-        return value.__name__
-    if inspect.isfunction(value):
-        closure = [cell.cell_contents for cell in value.__closure__ or ()]
-        return {"function": value.__qualname__, "of": _described([value.__defaults__, closure])}
+    if inspect.isclass(value) or inspect.isfunction(value):
+        return _definition(value)
     if hasattr(value, "func"):
         return _described([value.func, value.args, value.keywords])
     public = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
-    return {"kind": type(value).__name__, **_described(public)}
+    return {"kind": _definition(type(value)), **_described(public)}
+
+
+def _definition(value: Any) -> Any:
+    """Name one of our classes or functions. A user's may be edited, so describe its code too."""
+    if value.__module__.partition(".")[0] in ("sr_agents", "sr_envs", "builtins"):
+        return value.__name__
+    if inspect.isclass(value):
+        own = {k: v for k, v in vars(value).items() if inspect.isfunction(v) or k == "rule"}
+        return {"class": value.__name__, "of": _described(own)}
+    held = [cell.cell_contents for cell in value.__closure__ or ()]
+    data = [value.__defaults__, [item for item in held if not callable(item)]]
+    return {"function": value.__name__, "code": _code(value.__code__), "of": _described(data)}
+
+
+def _code(code: CodeType) -> str:
+    constants = [
+        _code(c)
+        if isinstance(c, CodeType)
+        else sorted(map(repr, c))
+        if isinstance(c, frozenset)
+        else c
+        for c in code.co_consts
+    ]
+    return _digest(repr((code.co_code, code.co_names, constants)).encode())
 
 
 def _digest(data: bytes) -> str:

@@ -12,7 +12,11 @@ import numpy as np
 
 from sr_envs import MDP, exact
 from sr_envs.checks import Array
+from sr_envs.env import default_time_limit
+from sr_envs.exact.policies import moves, steps_to_end
 
+NEARLY_ONE = 0.999
+"""Stands for γ = 1 in the errors of a policy that never ends, and so has no exact values."""
 RECOVERED = 0.9
 """An agent has recovered once its return is this far from a random policy's to the optimum."""
 
@@ -50,7 +54,16 @@ class View:
     @cached_property
     def worth(self) -> float:
         """The exact discounted return of the greedy policy, from the start."""
-        return float(self.mdp.start @ exact.values(self.mdp, self.gamma, self.agent.greedy_policy))
+        mdp, policy = self.mdp, self.agent.greedy_policy
+        if not self._ends(policy):  # Then only the time limit makes the return finite.
+            P, r, V = moves(mdp, policy), (policy * mdp.expected_rewards).sum(axis=1), 0 * mdp.start
+            for _ in range(self.subject.env.spec.max_episode_steps or default_time_limit(mdp)):
+                V = r + P @ V
+            return float(mdp.start @ V)
+        return float(mdp.start @ exact.values(mdp, self.gamma, policy))
+
+    def _ends(self, policy: Array) -> bool:
+        return self.gamma < 1 or bool(np.isfinite(steps_to_end(self.mdp, policy)).all())
 
     @property
     def best(self) -> float:
@@ -67,7 +80,9 @@ class View:
     def _truth(self) -> tuple[exact.Successor, Array]:
         """The exact SR of the policy that the agent's values are of, and where that policy goes."""
         policy = self.agent.policy if self.agent.on_policy else self.agent.greedy_policy
-        successor = exact.Successor(self.mdp, self.gamma, policy)
+        successor = exact.Successor(
+            self.mdp, self.gamma if self._ends(policy) else NEARLY_ONE, policy
+        )
         visits = successor.occupancy(self.mdp.start)
         return successor, visits / visits.sum()
 

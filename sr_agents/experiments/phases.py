@@ -13,7 +13,7 @@ import numpy as np
 from sr_agents.agent import Agent
 from sr_agents.experiments.measures import MEASURES, Subject, View
 from sr_envs import MDP, set_mdp
-from sr_envs.checks import one_of, whole
+from sr_envs.checks import flag, one_of, whole
 from sr_envs.schedule import CHANGES, changed
 
 
@@ -52,6 +52,9 @@ class Probe(Phase):
     between: Any = None
     choice: Any = None
 
+    def __post_init__(self) -> None:
+        _listed(self.measures, "measures")
+
     def keys(self, mdp: MDP) -> list[tuple[int, ...]]:
         """Return the options of `between` as indices into V or Q."""
         if not isinstance(self.between, list | tuple) or len(self.between) != 2:
@@ -59,12 +62,16 @@ class Probe(Phase):
         return [_option(mdp, option) for option in self.between]
 
     def check(self, mdp: MDP, agent: Any) -> MDP:
-        if not isinstance(self.measures, list | tuple):
-            raise ValueError(f"measures must be a list, not {self.measures!r}")
-        names = {one_of(name, MEASURES, "measure") for name in self.measures if not callable(name)}
-        if names & {"preference", "revaluation"}:
+        named = [
+            one_of(m, MEASURES, "measure") if not callable(m) else _name(m) for m in self.measures
+        ]
+        if len(set(named)) < len(named):
+            raise ValueError(f"two measures have one name, among {named}: define each with def")
+        if {m for m in self.measures if not callable(m)} & {"preference", "revaluation"}:
             self.keys(mdp)
-        if "choice" in names and (self.choice is None or len(_option(mdp, self.choice)) != 2):
+        if "choice" in self.measures and (
+            self.choice is None or len(_option(mdp, self.choice)) != 2
+        ):
             raise ValueError("the measure choice needs choice=(state, action)")
         return mdp
 
@@ -72,7 +79,7 @@ class Probe(Phase):
         view = View(subject, self)
         for measure in self.measures:
             if callable(measure):
-                subject.record(name, at, measure.__name__, measure(subject.agent, view.mdp))
+                subject.record(name, at, _name(measure), measure(subject.agent, view.mdp))
             else:
                 subject.record(name, at, measure, MEASURES[measure](view))
         return view
@@ -107,6 +114,7 @@ class Train(Phase):
     choice: Any = None
 
     def __post_init__(self) -> None:
+        _listed(self.measures, "measures")
         if (self.steps is None) == (self.episodes is None):
             raise ValueError("Train needs either steps or episodes")
         for name in ("steps", "episodes", "episode_steps", "probe_every"):
@@ -170,7 +178,9 @@ class Watch(Phase):
         if not isinstance(agent, Agent):
             raise ValueError("it cannot learn from forced trials")
         whole(self.times, "times")
-        for trial in self.trials:
+        flag(self.shuffle, "shuffle")
+        flag(self.then_free, "then_free")
+        for trial in _listed(self.trials, "trials"):
             if not isinstance(trial, list | tuple) or not trial:
                 raise ValueError(f"a trial is a list of a start state and actions, not {trial!r}")
             mdp.index(trial[0])
@@ -205,7 +215,8 @@ class Change(Phase):
     """Change the world, with the keywords of `sr_envs.change`.
 
     `told` says whether agents hear of the new rewards: False, and they must find them; True, and
-    an agent that cannot be told is refused; or "if_able". Nobody is told of new transitions.
+    an agent that cannot be told is refused; or "if_able". Nobody is told of new transitions
+    or terminals.
     """
 
     def __init__(self, *, told: bool | str | None = None, **changes: Any) -> None:
@@ -220,6 +231,8 @@ class Change(Phase):
     def check(self, mdp: MDP, agent: Any) -> MDP:
         if self.told is True and not agent.can_be_told:
             raise ValueError("it cannot use told rewards: say told='if_able' or told=False")
+        if isinstance(agent, Agent):
+            agent._learner.show(_applied(self, mdp))  # Its rule may refuse the new world.
         return _applied(self, mdp)
 
     def play(self, subject: Subject, name: str) -> None:
@@ -255,6 +268,16 @@ class Rest(Phase):
     def play(self, subject: Subject, name: str) -> None:
         if subject.agent.can_rest:
             subject.agent.rest(self.replays)
+
+
+def _listed(value: Any, name: str) -> Any:
+    if not isinstance(value, list | tuple):
+        raise ValueError(f"{name} must be a list, not {value!r}")
+    return value
+
+
+def _name(measure: Any) -> str:
+    return getattr(getattr(measure, "func", measure), "__name__", type(measure).__name__)
 
 
 def _option(mdp: MDP, option: Any) -> tuple[int, ...]:

@@ -113,15 +113,16 @@ class Model(Part):
         self.pair[k], self.next_state[k], self.ends[k], self.p[k] = pair, s_next, ends, 0.0
         self.reward[k] = self.R[pair] if self.pays != ARRIVAL else 0.0
         self.sibling[k], self.first[pair] = self.first[pair], k
-        if not self.leaves_terminal(k):
+        if not self.stands_apart(k):
             if self.pays == ARRIVAL and known >= 0:
                 self.reward[k] = self.reward[known]
             self.neighbour[k], self.into[s_next] = known, k
         return k
 
-    def leaves_terminal(self, k: int) -> bool:
-        """Tell whether an outcome is the step from a terminal state, which arrives nowhere."""
-        return self.ends[k] and self.pair[k] // self.n_actions == self.next_state[k]
+    def stands_apart(self, k: int) -> bool:
+        """Tell whether an outcome arrives nowhere: the step from a terminal, or a masked one."""
+        s, a = divmod(self.pair[k], self.n_actions)
+        return s == self.next_state[k] and (self.ends[k] or not self.task.allowed[s, a])
 
     def count(self, pair: int, outcome: int) -> bool:
         """Move a pair's probabilities toward `outcome`; return whether they moved."""
@@ -144,12 +145,15 @@ class Model(Part):
     def pay(self, step: Step, pair: int, outcome: int) -> bool:
         """Learn a reward, for every outcome that shares it; return whether it moved."""
         pays, old = self.pays, self.reward[outcome]
-        if pays == ARRIVAL and self.leaves_terminal(outcome):
+        masked = not self.task.allowed[step.s, step.a]
+        if step.s == step.s_next and (masked or (pays == ARRIVAL and self.ends[outcome])):
             self.reward[outcome] = step.r
             return old != step.r
         slot = step.s if pays == DEPARTURE else step.s_next if pays == ARRIVAL else pair
-        rate = self.reward_pace.rate(outcome if pays == OUTCOME else slot, step.r, step.r - old)
-        if step.r == old:
+        slot = outcome if pays == OUTCOME else slot
+        is_first = self.reward_pace.run[slot] == 0  # Its outcomes may not agree yet.
+        rate = self.reward_pace.rate(slot, step.r, step.r - old)
+        if step.r == old and not is_first:
             return False
         rate = self.reward_rate if self.reward_rate >= 0 else rate
         self.surprised |= rate > 0.5
@@ -159,6 +163,7 @@ class Model(Part):
         if pays == ARRIVAL:
             self.reward[outcome] = old
             self.pay_arrivals(step.s_next, new)
+            self.reward[outcome] = new
         elif pays != OUTCOME:
             for a in range(self.n_actions):
                 if pays == DEPARTURE or a == step.a:

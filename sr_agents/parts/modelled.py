@@ -33,6 +33,7 @@ class DerivedRule(ModelledRule):
     """A rule whose values follow from its model, state by state."""
 
     can_be_told = True
+    _derived_at: tuple[float, ...] = ()
 
     def derive(self, s: int) -> None:
         """Take in what the model now says of `s`."""
@@ -41,10 +42,17 @@ class DerivedRule(ModelledRule):
     def settle(self) -> None:
         """Finish any work that `derive` put off."""
 
+    def is_outdated(self) -> bool:
+        return self._derived_at != self._settings()
+
     def world_changed(self, mdp: MDP | None) -> None:
         super().world_changed(mdp)
-        if self.model.true_model:
+        if self.model.true_model or (self.model.used and self.is_outdated()):
             compiled(derive_all, self)()
+        self._derived_at = self._settings()
+
+    def _settings(self) -> tuple[float, ...]:
+        return self.gamma, getattr(self, "control_cost", 0.0)
 
 
 def derive_all(rule: DerivedRule) -> None:

@@ -13,10 +13,11 @@ from sr_agents.agent import Agent
 from sr_agents.engine.parameters import UNSET
 from sr_agents.engine.rule import Step, Task
 from sr_agents.engine.told import Told
+from sr_agents.parts.habits import Habits
 from sr_agents.parts.model import Model
 from sr_agents.parts.modelled import ModelledRule
 from sr_agents.parts.on_policy import EXPECTED, OnPolicyRule
-from sr_agents.parts.rows import blend
+from sr_agents.parts.rows import blend, rate
 from sr_agents.parts.successors import Successors
 from sr_envs.checks import Array
 from sr_envs.compiled.part import outlined
@@ -39,6 +40,7 @@ class ActionSR(OnPolicyRule):
         super().__init__(task)
         self.successors = Successors(task, task.allowed.size, alpha, lam, initial_M)
         self.model = Model(task, reward_rate)
+        self.habits, self.visits = Habits(self.model), np.zeros(task.n_states, np.int64)
         self.mixed = np.zeros(len(self.successors.w))
 
     def action_values(self, s: int, Q: Array) -> None:
@@ -55,6 +57,10 @@ class ActionSR(OnPolicyRule):
             self.weigh(step.s * A + a)
         for i in range(model.n_changed):
             self.weigh(model.changed[i])
+        self.visits[step.s] += 1
+        self.habits.observe(
+            step.s, step.a, rate(table.traces.alpha, self.gamma, self.visits[step.s])
+        )
         self.hold(step)
 
     def weigh(self, pair: int) -> None:
@@ -103,7 +109,13 @@ class ActionSR(OnPolicyRule):
         return table.find_error(step.s * A + step.a, self.mixed, table.discount(step))
 
     def table(self, name: str, policy: Any) -> Array | None:
-        """M sums H over the actions of the policy; r̄ weights R by how often H expects each."""
+        def followed() -> Array:
+            return np.where(self.habits.mass[:, None] > 0, self.habits.frequency, policy())
+
+        return self.summed(name, followed)
+
+    def summed(self, name: str, policy: Any) -> Array | None:
+        """M sums H over the actions of `policy()`; r̄ weights R by how often H expects each."""
         S, A = self.task.allowed.shape
         H, R = self.successors.M[:, : S * A], self.successors.w[: S * A].reshape(S, A)
         if name == "H":

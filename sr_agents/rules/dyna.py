@@ -82,7 +82,7 @@ class Replay(ModelledRule):
         return self.inner.is_sequential()
 
     def table(self, name: str, policy: Any) -> Array | None:
-        return self.inner.table(name, lambda: policy(greedy=True))
+        return getattr(self.inner, "summed", self.inner.table)(name, lambda: policy(greedy=True))
 
 
 def dyna_q(

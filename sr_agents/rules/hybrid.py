@@ -12,13 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from sr_agents.agent import Agent, agent_class
-from sr_agents.engine.parameters import stem
+from sr_agents.agent import SHARED, Agent, agent_class
+from sr_agents.engine.parameters import Holders, holders, stem
 from sr_agents.engine.rule import Rule, Step, Task
 from sr_agents.engine.told import Told
 from sr_envs import MDP
 from sr_envs.checks import Array, finite_array
-from sr_envs.compiled.part import Part, fields
 
 DEFAULT = ("SRAgent", "ModelBasedAgent")
 
@@ -32,6 +31,7 @@ class Mixture(Rule):
         self.other = np.zeros(first.task.n_actions)
         self.can_be_told = first.can_be_told or second.can_be_told
         self.can_rest = first.can_rest or second.can_rest
+        self.on_policy = first.on_policy or second.on_policy
         self.is_random = first.is_random or second.is_random
 
     def action_values(self, s: int, Q: Array) -> None:
@@ -78,6 +78,9 @@ class Mixture(Rule):
     def check_told(self, told: Told) -> None:
         self.first.check_told(told)
         self.second.check_told(told)
+
+    def is_outdated(self) -> bool:
+        return self.first.is_outdated() or self.second.is_outdated()
 
     def is_sequential(self) -> bool:
         return self.first.is_sequential() or self.second.is_sequential()
@@ -138,7 +141,11 @@ class HybridAgent(Agent):
             own |= {f"{key}_{number}": value for key, value in settings.items()}
         given = _spread(parameters | {"weights": weights}, self.defaults(agents=names))
         given |= {} if gamma is None else {"gamma": gamma}
-        super().__init__(env, agents=names, **given | own)
+        super().__init__(
+            env,
+            agents=names,
+            **given | own | {name: given[name] for name in own.keys() & parameters.keys()},
+        )
 
     @classmethod
     def rule_defaults(cls, agents: Sequence[Any] = DEFAULT, **_: Any) -> dict[str, Any]:
@@ -162,20 +169,13 @@ class HybridAgent(Agent):
         super().set_parameters(**_spread(values, self.parameters))
 
     @cached_property
-    def _holders(self) -> dict[str, list[tuple[Part, str]]]:
-        shared = {name: held for name, held in self._find_holders().items() if stem(name) == name}
+    def _holders(self) -> Holders:
         rule: Any = self._rule
-        for number in range(1, len(self.parameters["agents"]) + 1):
-            is_last = number == len(self.parameters["agents"])
-            shared |= {} if is_last else {f"weight_{number}": [(rule, "weight")]}
-            for _, part, name in fields(rule if is_last else rule.first, seen={id(rule.task)}):
-                if f"{name}_{number}" in self.parameters and type(getattr(part, name)) in (
-                    int,
-                    float,
-                ):
-                    shared.setdefault(f"{name}_{number}", []).append((part, name))
-            rule = None if is_last else rule.second
-        return shared
+        held, last = holders(rule, SHARED), len(self.parameters["agents"])
+        for number in range(1, last):
+            held |= holders(rule.first, self.parameters, f"_{number}", [rule.task])
+            held[f"weight_{number}"], rule = [(rule, "weight")], rule.second
+        return held | holders(rule, self.parameters, f"_{last}", [rule.task])
 
 
 def _spread(values: dict[str, Any], known: dict[str, Any]) -> dict[str, Any]:

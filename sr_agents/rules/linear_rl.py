@@ -180,4 +180,4 @@ class LinearRLAgent(Agent):
     @property
     def soft_Q(self) -> Array:
         """The (S, A) values that it chooses by."""
-        return self._ask(ACTION_VALUES)
+        return self._learner.ask(ACTION_VALUES)

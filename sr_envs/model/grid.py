@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from sr_envs.checks import Array, frozen, number, whole
+from sr_envs.checks import Array, flag, frozen, number, whole
 from sr_envs.model.transitions import Transitions, check_size
 
 SYMBOLS = "#.SGHFDC^>v<0123456789"
@@ -96,7 +96,7 @@ class Grid:
             raise ValueError(f"wind needs one number for each of {symbols.shape[1]} columns")
         closed = frozen(floor == ord("D"))
         slip = number(slip, "slip", 0, 1)
-        return cls(symbols, closed, int(neighbours), slip, wind, bool(mask_walls))
+        return cls(symbols, closed, int(neighbours), slip, wind, flag(mask_walls, "mask_walls"))
 
     @property
     def shape(self) -> tuple[int, int]:

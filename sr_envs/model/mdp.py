@@ -231,10 +231,17 @@ class MDP:
         return self._with(terminal=frozen(self.states.mask(states)))
 
     def with_goal(self, state: Any, reward: float = 1.0) -> MDP:
-        """Return a copy with one goal, terminal and paying `reward`. Holes stay terminal."""
-        goal = self.index(state)
-        holes = np.flatnonzero(self.grid.marked("H")).tolist() if self.grid else []
-        return self.with_terminals([goal, *holes]).with_rewards({goal: reward})
+        """Return a copy that pays `reward` at the terminal `state`, and nothing elsewhere.
+
+        The old goals stop being terminal. Terminals that paid nothing, such as holes, stay so.
+        """
+        goal, terminal, outcomes = self.index(state), self.terminal.copy(), self.outcomes
+        pays = np.r_[self.payments.mean, 0][outcomes.slot] > 0
+        terminal[outcomes.next_state[outcomes.terminated & pays]] = False
+        if self.grid:
+            terminal &= ~self.grid.marked("G")
+        terminal[goal] = True
+        return self.with_terminals(terminal).with_rewards({goal: reward})
 
     def with_start(self, start: Any) -> MDP:
         """Return a copy whose episodes begin at `start`."""

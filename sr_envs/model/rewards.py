@@ -85,6 +85,8 @@ def read_rewards(given: Any, states: Names, actions: Names) -> Rewards:
         return _random(replace(base, amount=amount, chance=np.ones(len(sd)), sd=sd))
     if isinstance(given, Bernoulli):
         base, p, amount = _together(given.p, given.amount, states, actions)
+        if np.shape(given.bounds) != (2,):
+            raise ValueError(f"bounds must be (low, high), not {given.bounds!r}")
         low = number(given.bounds[0], "the lower bound", 0, 1)
         bounds = low, number(given.bounds[1], "the upper bound", low + 1e-9, 1)
         drift = number(given.drift, "drift", 0, 1)

@@ -216,3 +216,10 @@ def test_a_hybrid_mixes_its_agents():
     assert_allclose(hybrid.Q, parts[1].Q)
     with pytest.raises(ValueError, match="one number for each agent"):
         HybridAgent(env, weights=[1])
+
+
+def test_a_planner_replans_for_a_new_discount():
+    env = gym.make("SRGrid-v0")
+    agent = ModelBasedAgent(env, epsilon=1, seed=0).learn(20_000)
+    agent.gamma = 0.5
+    assert_allclose(agent.V, exact.optimal(env.unwrapped.mdp, 0.5).V, atol=1e-9)

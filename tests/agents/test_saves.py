@@ -73,3 +73,15 @@ def test_files_of_every_released_format_open_whole(path):
     agent = sr_agents.load(path / "agent.npz", gym.make("SRTwoChoices-v0"))
     np.testing.assert_allclose(agent.Q, json.loads((path / "Q.json").read_text()))
     assert agent.learn(100).num_timesteps == 300
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.wrappers.RecordEpisodeStatistics])
+def test_a_save_just_after_a_change(wrap, tmp_path):
+    def make():
+        return wrap(gym.make("SRGrid-v0", layout="S.D.G", mask_walls=True))
+
+    agent = SRAgent(make(), seed=0).learn(101)
+    sr_envs.change(agent.env, open=[(0, 2)])
+    agent.save(tmp_path / "a")
+    loaded = sr_agents.load(tmp_path / "a", make())
+    assert loaded.learn(500).total_reward == agent.learn(500).total_reward > 0

@@ -176,6 +176,7 @@ def test_ctrl_c_leaves_the_run_whole(wrapper):
         ({"epsilon": 0.1, "beta": 1}, "not both"),
         ({"repeat_bias": 1}, "needs softmax"),
         ({"initial_M": np.eye(2)}, "shape"),
+        ({"true_model": "false"}, "True or False"),
         ({"seed": -1}, "seed"),
         ({"env": "SRChain-v0"}, "gym.make"),
         ({"env": gym.make("CartPole-v1")}, "continuous"),
@@ -233,3 +234,61 @@ def test_two_rules_of_one_name_stay_apart():
         return type("MineAgent", (Agent,), {"rule": Mine})(gym.make("SRChain-v0"))
 
     assert [agent_that_adds(amount).learn(10).V[0] for amount in (1, 2)] == [10, 20]
+
+
+def test_rewards_that_depend_on_the_action_are_not_pooled_by_state():
+    env = gym.make("SRMDP-v0", P=np.full((2, 2, 2), 0.5))
+    rows = [
+        (s, a, float(a), t, False, False)
+        for s, a, t in np.random.default_rng(0).integers(2, size=(300, 3))
+    ]
+    watching, updated = SRAgent(env, 0), SRAgent(env, 0)
+    watching.watch(rows)
+    for row in rows:
+        updated.update(*row)
+    assert watching.Q.tolist() == updated.Q.tolist() == [[0, 1], [0, 1]]
+
+
+def test_a_masked_step_says_nothing_of_a_states_reward():
+    env = gym.make("SRGrid-v0", layout="S..", rewards={(0, 2): 1}, mask_walls=True)
+    agent = SRAgent(env, seed=0).learn(1000)
+    agent.update(2, 1, 0.0, 2, False, False)
+    assert agent.r_bar[1] > 0.5
+    with pytest.raises(ValueError, match="misnumbered"):
+        SRAgent(gym.wrappers.TransformAction(env, lambda a: 3 - a, env.action_space))
+
+
+def test_the_first_visit_after_rewards_change_form_reaches_every_way_in():
+    env = gym.make("SRGrid-v0", layout="...", rewards={((0, 0), "right"): 5})
+    agent = SRAgent(env, 0, epsilon=1, seed=0).learn(1000)
+    sr_envs.set_rewards(env, {})
+    agent.update(2, 3, 0.0, 1, False, False)
+    assert not agent.Q.any()
+
+
+@pytest.mark.parametrize("how", [None, "sync", "async"])
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_vectors_follow_schedules_and_resume(how):
+    schedule = [{"step": 20, "rewards": [[0, 1]]}]
+    env = gym.make_vec(
+        "SRMDP-v0", 2, how, P=np.ones((1, 2, 1)), schedule=schedule, max_episode_steps=30
+    )
+    agent = SRAgent(env, 0, epsilon=1, seed=0)
+    for _ in range(20):
+        agent.learn(10)
+    assert agent.Q.tolist() == [[0, 1]] and len(agent.episode_lengths) == 6
+    env.close()
+
+
+def test_a_vector_run_does_not_depend_on_its_pauses(monkeypatch):
+    def learnt():
+        return SarsaAgent(gym.make_vec("SRGrid-v0", 7), seed=0).learn(20_001).Q
+
+    first = learnt()
+    monkeypatch.setattr("sr_agents.engine.training.STRETCH_SECONDS", 1e-9)
+    assert_array_equal(learnt(), first)
+
+
+def test_a_mistyped_parameter_is_not_set_silently():
+    with pytest.raises(ValueError, match="did you mean 'epsilon'"):
+        SRAgent(gym.make("SRChain-v0")).epsilom = 0.5

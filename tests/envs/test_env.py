@@ -216,3 +216,14 @@ def test_deep_agents_learn_from_each_observation_across_a_scheduled_change(algor
     policy = "CnnPolicy" if pixels else "MlpPolicy"
     model = algorithm(policy, env, 1e-3, gamma=0.5, seed=0, **settings).learn(320)
     assert model.predict(env.reset()[0], deterministic=True)[0] == 1
+
+
+def test_a_change_cannot_make_a_scheduled_one_impossible():
+    env = gym.make("SRGrid-v0", layout="S.G", schedule=[{"step": 5, "walls": [(0, 1)]}])
+    with pytest.raises(ValueError, match="scheduled for step 5"):
+        sr_envs.change(env, start=(0, 1))
+
+
+def test_a_moved_goal_leaves_the_holes():
+    lake = MDP.from_env(gym.make("FrozenLake-v1"))
+    assert lake.with_goal(3).terminal.nonzero()[0].tolist() == [3, 5, 7, 11, 12]

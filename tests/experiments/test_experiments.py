@@ -264,3 +264,37 @@ def test_a_mistyped_key_names_the_nearest(toml, right, wrong):
     toml.write_text(TOML.replace(right, wrong))
     with pytest.raises(ValueError, match=f"did you mean '{right}'"):
         read_experiment(toml).cells()
+
+
+def test_probing_never_disturbs_a_run():
+    def earned(**options):
+        phases = [Train(1000, start=(0, 1), measures=["reward"], **options)]
+        experiment = Experiment(
+            "SRGrid-v0", phases, seeds=np.arange(1), options={"layout": "S......G"}
+        )
+        return run(experiment, **QUIET)["value"].iloc[-1]
+
+    assert earned(probe_every=5) == earned() > 0
+
+
+def test_a_policy_that_loops_at_gamma_one_is_cut_at_the_time_limit():
+    options = {"layout": "S.G", "rewards": {}, "step_cost": 1, "max_episode_steps": 50}
+    phases = [Watch([[0, "right"], [0, "down"], [0, "left"]]), Probe(measures=["return"])]
+    looping = Experiment(
+        "SRGrid-v0", phases, ["QAgent"], parameters={"gamma": 1}, seeds=1, options=options
+    )
+    assert run(looping, **QUIET)["value"].tolist() == [-50]
+
+
+def test_an_edited_measure_is_another_experiment(tmp_path):
+    first = Experiment("SRChain-v0", [Probe(measures=[lambda agent, mdp: 1])], seeds=1)
+    run(first, tmp_path, **QUIET)
+    with pytest.raises(ValueError, match="another experiment"):
+        run(replace(first, phases=[Probe(measures=[lambda agent, mdp: 2])]), tmp_path, **QUIET)
+
+
+def test_in_toml_a_pair_of_numbers_is_a_cell(toml):
+    toml.write_text(TOML.replace("told =", "walls = [1, 2]\ntold ="))
+    cell = read_experiment(toml).cells()[0]
+    after = cell.protocol.phases[1][1].check(cell.protocol.mdp, cell.make_agent(0))
+    assert after.grid.closed.nonzero()[0].tolist() == [6]
