@@ -59,7 +59,7 @@ def against_peers() -> None:
     cobel = peers.cobel_rate("SR", 11)
     for size in (11, 31, 64):
         agent, what = (
-            SRAgent(field(size), seed=0).learn(1_000_000),
+            SRAgent(field(size), seed=0).learn(peers.WARM_UP),
             f"`SRAgent.learn`, {size**2:,} states",
         )
         ours = learning_rate(agent)
@@ -122,7 +122,7 @@ def wide() -> None:
         for name, agent in agents.items():
             versus(f"{name}, {n_states:,} states", learning_rate(agent, 0.1), "SR", plain)
 
-    taxi = gym.make("Taxi")
+    taxi = gym.make(max(name for name in gym.registry if name.startswith("Taxi")))
     taxi.reset()
     alone = 20_000 / seconds(lambda: [taxi.step(0) for _ in range(20_000)])
     versus("SR on Gymnasium's Taxi", learning_rate(SRAgent(taxi)), "its `step` alone", alone)

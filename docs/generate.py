@@ -65,8 +65,8 @@ def pictures() -> None:
 def reference() -> Iterator[str]:
     """Yield the lines of the API reference."""
     yield "# API reference\n"
-    yield "Made from the docstrings; `help(name)` has each in full. Every agent also takes `Agent`'s"
-    yield "parameters."
+    yield "Made from the docstrings; `help(name)` has each in full. Every agent also takes"
+    yield "`Agent`'s parameters."
     for module in map(importlib.import_module, MODULES):
         yield f"\n## {module.__name__}\n\n| Name | Summary |\n|---|---|"
         own = [name for name, item in vars(module).items() if inspect.getmodule(item) is module]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 from bisect import bisect
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -12,8 +15,10 @@ import numpy as np
 from sr_envs.checks import Array, call_with, one_of
 from sr_envs.model.mdp import MDP
 from sr_envs.schedule import Schedule
-from sr_envs.simulator import TRUNCATED, Simulator
+from sr_envs.simulator import TRUNCATED
 from sr_envs.stage import METADATA, Display, Stage
+
+_NEXT_DOUBLE = ctypes.PYFUNCTYPE(ctypes.c_double, ctypes.c_void_p)
 
 
 def default_time_limit(mdp: MDP) -> int:
@@ -81,7 +86,7 @@ class MDPEnv(gym.Env[Any, Any]):
             super().reset(seed=seed)
         if self.simulator.rng is not self._np_random:
             self.simulator.reseed(self.np_random)
-            self._uniform = self.np_random.random
+            self._uniform = _quick_uniform(self.np_random)
         self.resets += 1
         self.episodes += self.steps != self.steps_at_reset
         self.steps_at_reset = self.steps
@@ -97,16 +102,19 @@ class MDPEnv(gym.Env[Any, Any]):
         if type(action) is not int or not 0 <= action < self._n_actions or state < 0:
             action = self._checked(action)
         pair = state * self._n_actions + action
-        thresholds, results = self._listed[pair]
+        try:
+            thresholds, results = self._listed[pair]
+        except KeyError:
+            thresholds, results = self._list(pair)
         if thresholds:
             result = results[bisect(thresholds, self._uniform())]
         else:
             result = results[0] if results else self.simulator.step(pair, 0)
-        self.last_step = result
-        self.state, reward, flags = result
+        observation, reward, flags = self.last_step = result
+        self.state = observation
         self.steps = steps = self.steps + 1
         if steps < self._plain_until:
-            observation, info = self.state, {"action_mask": self._all_allowed()}
+            info = {"action_mask": self._all_allowed()}
         else:
             observation, info = self._describe(state, action)
         if flags:
@@ -146,10 +154,16 @@ class MDPEnv(gym.Env[Any, Any]):
         self.step_due, self.episode_due = map(stage.schedule.due, ("step", "episode"))
         self._n_actions = stage.mdp.n_actions
         self._all_allowed = np.ones(self._n_actions, np.int8).copy
-        self._listed, self._uniform = _Listed(self.simulator), self.simulator.rng.random
+        self._listed: dict[int, Any] = {}
+        self._uniform = _quick_uniform(self.simulator.rng)
         self._indices = isinstance(stage.space, gym.spaces.Discrete)
         plain = self._indices and stage.display.features is None and stage.masks.all()
         self._plain_until = min(self.step_due, 2**62) if plain else 0
+
+    def _list(self, pair: int) -> Any:
+        if len(self._listed) > 20_000:
+            self._listed.clear()
+        return self._listed.setdefault(pair, self.simulator.listed(pair))
 
     def _checked(self, action: Any) -> int:
         if self.state < 0:
@@ -157,7 +171,7 @@ class MDPEnv(gym.Env[Any, Any]):
         return self.mdp.actions.index(action)
 
     def _observation(self, state: int) -> Any:
-        return state if self._indices else self.stage.observe(np.array([state]))[0]
+        return state if self._indices else self.stage.observe(np.array((state,)))[0]
 
     def _describe(self, state: int, action: int) -> tuple[Any, dict[str, Any]]:
         info = {}
@@ -178,14 +192,8 @@ class MDPEnv(gym.Env[Any, Any]):
         self.enter(self.stage)
 
 
-class _Listed(dict[int, Any]):
-    """`Simulator.listed` for the pairs met lately."""
-
-    def __init__(self, simulator: Simulator) -> None:
-        self.simulator = simulator
-
-    def __missing__(self, pair: int) -> Any:
-        if len(self) > 20_000:
-            self.clear()
-        self[pair] = listed = self.simulator.listed(pair)
-        return listed
+def _quick_uniform(rng: np.random.Generator) -> Callable[[], float]:
+    """Return `rng.random` through NumPy's C interface, at half the cost a call."""
+    interface = rng.bit_generator.ctypes
+    address = ctypes.cast(interface.next_double, ctypes.c_void_p).value or 0
+    return partial(_NEXT_DOUBLE(address), interface.state)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,19 +36,23 @@ def observer(mdp: MDP, kind: Any, radius: int) -> Observer:
     if kind == "index":
         return Observer(spaces.Discrete(mdp.n_states), np.array)
     if kind == "onehot":
-        every = np.arange(mdp.n_states)
-        space: Any = spaces.Box(0, 1, (mdp.n_states,))
-        return Observer(space, lambda states: (states[:, None] == every).astype(np.float32))
+        return Observer(spaces.Box(0, 1, (mdp.n_states,)), partial(_one_hot, mdp.n_states))
     if kind == "pixels":
         painter = Painter(mdp, size=64, least=2)
-        space = spaces.Box(0, 255, painter.background.shape, np.uint8)
-        return Observer(space, lambda states: np.stack([painter.paint(s) for s in states]))
+        space: Any = spaces.Box(0, 255, painter.background.shape, np.uint8)
+        return Observer(space, lambda states: np.array([painter.paint(s) for s in states.tolist()]))
     if mdp.grid is None:
         raise ValueError(f"{kind} observations need a maze; use 'onehot' or a table of features")
     if kind == "coordinates":
         scale = np.maximum(np.array(mdp.grid.shape) - 1, 1)
         return _from_table((mdp.grid.cells / scale).astype(np.float32), 0, 1)
     return _window(mdp, whole(radius, "window_radius", 0, 100))
+
+
+def _one_hot(size: int, states: Array) -> Array:
+    rows = np.zeros((len(states), size), np.float32)
+    rows[np.arange(len(states)), states] = 1
+    return rows
 
 
 def _from_table(table: Array, low: float, high: float) -> Observer:

@@ -65,16 +65,20 @@ class BatchedDriver(Driver):
             wanted = -(-(plan.last_step - core.steps) // self.env.num_envs)
             stretch = min(LONGEST if core.rule.is_sequential() else 1, wanted)
             steps = np.array([self._step_all() for _ in range(stretch)])
-            *columns, earned, length, real = steps.transpose(1, 2, 0).reshape(steps.shape[1], -1)
-            keep = np.flatnonzero(real)[: plan.last_step - core.steps]
-            s, a, r, s_next, flags = (column[keep] for column in columns)
-            self.recorded.record.fill(s, a, r, s_next, flags, np.zeros(len(keep)))
+            steps = steps.transpose(1, 2, 0).reshape(steps.shape[1], -1)
+            # Rows that are not learnt go last, so the record keeps its size and its memory.
+            count = min(np.count_nonzero(steps[-1]), plan.last_step - core.steps)
+            s, a, r, s_next, flags, earned, length, _ = steps[
+                :, (-steps[-1]).argsort(kind="stable")
+            ]
+            self.recorded.record.fill(s, a, r, s_next, flags, 0 * s)
             first = core.episodes
             core.expected = -1  # The first copy's steps do not follow the last copy's.
-            self.recorded.play()
-            ended = keep[flags != 0]
-            core.returns[first : core.episodes] = earned[ended]
-            core.lengths[first : core.episodes] = length[ended]
+            self.recorded.play(0, count)
+            if core.episodes > first:
+                ended = flags[:count].nonzero()
+                core.returns[first : core.episodes] = earned[ended]
+                core.lengths[first : core.episodes] = length[ended]
         self.left_at = self.clock()
 
     def _step_all(self) -> tuple[Array, ...]:
@@ -105,7 +109,7 @@ class BatchedDriver(Driver):
         self.lanes.state[:] = states
         if "action_mask" in info:
             masks = info["action_mask"]
-            new = masks != self.learner.core.task.allowed[states]
+            new = masks != self.learner.core.task.allowed.take(states, axis=0)
             if new.any():
                 given = info.get("_action_mask", True) & masks.any(axis=1)
                 for lane in np.flatnonzero(new.any(axis=1) & given):

@@ -26,6 +26,8 @@ class Record(Part):
     column for each of `DETAILS`, and no rows unless they were asked for.
     """
 
+    _shape: tuple[int, bool] | None = None
+
     def __init__(self, core: Core) -> None:
         self.core = core
         self.fill(*np.zeros((6, 0)))
@@ -41,10 +43,14 @@ class Record(Part):
         detailed: bool = False,
     ) -> None:
         """Hold transitions whose states and actions are in range, with the simulator's flags."""
-        self.s, self.a, self.s_next, self.flags = np.array([s, a, s_next, flags], np.int64)
-        self.r, self.scored = np.array(r, float), np.array(scored, bool)
-        self.log_probability = np.zeros(len(s))
-        self.details = np.zeros((len(s) * detailed, len(DETAILS)))
+        if self._shape != (len(s), detailed):
+            self._shape = len(s), detailed
+            self.s, self.a, self.s_next, self.flags = np.zeros((4, len(s)), np.int64)
+            self.r, self.log_probability = np.zeros((2, len(s)))
+            self.scored = np.zeros(len(s), bool)
+            self.details = np.zeros((len(s) * detailed, len(DETAILS)))
+        self.s[:], self.a[:], self.r[:], self.s_next[:] = s, a, r, s_next
+        self.flags[:], self.scored[:], self.log_probability[:] = flags, scored, 0
 
 
 def run(record: Record, first: int, last: int) -> int:
@@ -82,6 +88,8 @@ class Recorded:
 
     def flags(self, s: Array, s_next: Array, terminated: Array, truncated: Array) -> Array:
         """Return the flags of many steps in the learner's present world."""
+        if not terminated.any():
+            return truncated * TRUNCATED
         return np.where(terminated, self.learner.endings(s, s_next), truncated * TRUNCATED)
 
     def watch(self, steps: Iterable[tuple[Any, ...]]) -> Array:
@@ -109,7 +117,7 @@ class Recorded:
             first = 0
             while first < len(s):
                 self.play(first, first := min(first + stretches.next(), len(s)))
-        return self.record.log_probability
+        return self.record.log_probability.copy()
 
     def play(self, first: int = 0, last: int | None = None) -> None:
         """Learn from rows `first` to `last`, by default all."""

@@ -52,6 +52,9 @@ class Numbering:
 
     def numbers(self, members: Any) -> Array:
         """Return the numbers of one member, as a 0-d array, or of a batch of them."""
+        is_ints = type(members) is np.ndarray and members.dtype.kind == "i" and members.size
+        if is_ints and members.min() >= 0 and members.max() < self.plain:
+            return members.astype(np.int64)
         try:
             columns = np.broadcast_arrays(*_columns(self.space, members))
             if any(column.dtype.kind not in "iub" for column in columns):

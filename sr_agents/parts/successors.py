@@ -36,7 +36,7 @@ class Successors(Part):
         self.w, self.error = np.zeros((2, self.M.shape[1]))
         self.values = np.zeros(size)
         self.clock, self.stamp = 0, np.zeros(size, np.int64)
-        self.logged, self.change = np.zeros(LOG, np.int32), np.zeros(LOG)
+        self.logged, self.change = np.zeros(LOG, np.uint32), np.zeros(LOG)
 
     def discount(self, step: Step) -> float:
         """Return the weight of the next state's row: a terminal state that is entered counts."""
@@ -50,16 +50,16 @@ class Successors(Part):
 
     def caught_up(self, i: int) -> float:
         """Return a value that is behind the log, or that a user is reading."""
-        row, value = self.M[i], self.values[i]
+        row, value, behind = self.M[i], self.values[i], self.clock - self.stamp[i]
         if self.task.reading:
             return dot(row, self.w)
-        size = math.inf
-        if self.clock - self.stamp[i] <= min(LOG, len(row) >> 4):
-            size = abs(value)
-            for time in range(self.stamp[i], self.clock):
-                value += row[self.logged[time & (LOG - 1)]] * self.change[time & (LOG - 1)]
         # A value that all but cancels would keep the rounding error of its former size.
-        if abs(value) < 1e-6 * size:
+        least = 1e-6 * abs(value) if behind <= min(LOG, len(row) >> 4) else math.inf
+        time = self.stamp[i] if least < math.inf else self.clock
+        while time < self.clock:
+            value += row[self.logged[time & (LOG - 1)]] * self.change[time & (LOG - 1)]
+            time += 1
+        if abs(value) < least:
             value = dot(row, self.w)
         self.values[i], self.stamp[i] = value, self.clock
         return value

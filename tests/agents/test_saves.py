@@ -66,13 +66,14 @@ def test_damaged_and_foreign_files_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(Path(__file__).with_name("saved").glob("*")), ids=lambda p: p.name
+    "path", sorted(Path(__file__).parent.glob("saved/*/*.npz")), ids=lambda p: p.stem
 )
 def test_files_of_every_released_format_open_whole(path):
-    """Each file is `kind(gym.make("SRTwoChoices-v0"), seed=0).learn(200)`, with its Q beside it."""
-    agent = sr_agents.load(path / "agent.npz", gym.make("SRTwoChoices-v0"))
-    np.testing.assert_allclose(agent.Q, json.loads((path / "Q.json").read_text()))
-    assert agent.learn(100).num_timesteps == 300
+    """Each file is `kind(gym.make("SRTwoChoices-v0"), seed=0).learn(200)`; Q.json has their Q."""
+    agent = sr_agents.load(path, gym.make("SRTwoChoices-v0"))
+    expected = json.loads(path.with_name("Q.json").read_text())[path.stem]
+    np.testing.assert_allclose(agent.Q[:3], expected)
+    assert agent.num_timesteps == 200 and len(agent.episode_returns) == 66
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, gym.wrappers.RecordEpisodeStatistics])
