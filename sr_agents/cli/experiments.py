@@ -102,5 +102,6 @@ def _print_summary(table: pd.DataFrame) -> None:
     rows = [*summary.columns[: summary.columns.get_loc("phase")].drop("condition")]
     for (condition, measure), part in summary.groupby(["condition", "measure"], sort=False):
         print(f"\n{measure} in condition {condition!r}: mean [95% interval]")
-        wide = part.set_index([*rows, "when"])["text"].unstack(sort=False).fillna("")
+        wide = part.pivot(index=rows, columns="when", values="text").fillna("")
+        wide = wide.loc[part["agent"].unique(), part["when"].unique()]
         print(wide.rename_axis(columns=None).to_string().replace(" [nan, nan]", " " * 11))

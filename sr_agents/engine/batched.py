@@ -67,7 +67,7 @@ class BatchedDriver(Driver):
             steps = np.array([self._step_all() for _ in range(stretch)])
             steps = steps.transpose(1, 2, 0).reshape(steps.shape[1], -1)
             # Rows that are not learnt go last, so the record keeps its size and its memory.
-            count = min(np.count_nonzero(steps[-1]), plan.last_step - core.steps)
+            count = min(int(steps[-1].sum()), plan.last_step - core.steps)
             s, a, r, s_next, flags, earned, length, _ = steps[
                 :, (-steps[-1]).argsort(kind="stable")
             ]

@@ -68,9 +68,7 @@ def reproduce(seeds: Sequence[int], **running: Any) -> Report:
     ]
     late = {}
     for (name, (_, change, steps, _)), ax in zip(MAZES.items(), axes, strict=True):
-        curves = means(run(changing_maze(name, seeds), **running), "agent", "at").unstack(
-            "agent", sort=False
-        )
+        curves = run(changing_maze(name, seeds), **running).pivot_table("value", "at", "agent")
         ax.plot(curves, label=curves.columns)
         ax.axvline(change, color="grey", linestyle=":")
         ax.set(title=f"{name.capitalize()} maze", xlabel="steps", ylabel="cumulative reward")
