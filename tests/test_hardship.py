@@ -1,17 +1,20 @@
 """Installs, caches, disks and kills."""
 
-import errno
+import contextlib
 import os
 import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import gymnasium as gym
 import pytest
 
 import sr_agents
+
+resource = pytest.importorskip("resource")
 
 LEARN = (
     "import gymnasium as gym, sr_agents;"
@@ -65,18 +68,31 @@ def test_an_install_with_nowhere_to_write(install, tmp_path):
     assert process.communicate()[0] == "0.975\n"
 
 
-@pytest.mark.parametrize("mishap", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
-def test_a_failed_save_leaves_the_old_one(mishap, tmp_path, monkeypatch):
+@contextlib.contextmanager
+def full_disk():
+    """No file may grow past 5,000 bytes."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize(
+    ("mishap", "error"),
+    [
+        (full_disk, OSError),
+        (lambda: mock.patch("os.fsync", side_effect=KeyboardInterrupt), KeyboardInterrupt),
+    ],
+)
+def test_a_failed_save_leaves_the_old_one(mishap, error, tmp_path):
     env = gym.make("SRChain-v0")
     agent = sr_agents.SRAgent(env).learn(10)
     agent.save(tmp_path / "agent")
-
-    def fail(_):
-        raise mishap
-
-    monkeypatch.setattr(os, "fsync", fail)
-    with pytest.raises(type(mishap)):
-        agent.learn(10).save(tmp_path / "agent")
+    agent.learn(10)
+    with pytest.raises(error), mishap():
+        agent.save(tmp_path / "agent")
     assert os.listdir(tmp_path) == ["agent"]
     assert sr_agents.load(tmp_path / "agent", env).num_timesteps == 10
 

@@ -156,10 +156,12 @@ def test_callbacks_logs_and_progress(capsys):
 
 
 @pytest.mark.parametrize("wrapper", [lambda env: env, gym.Wrapper])
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 def test_ctrl_c_leaves_the_run_whole(wrapper):
     if threading.current_thread() is not threading.main_thread():
         pytest.skip("signals reach only the main thread")
     agent = SRAgent(wrapper(gym.make("SRGrid-v0", slip=0.1)), seed=0).learn(10)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs start deaf to it.
     threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         agent.learn(10**12)

@@ -1,4 +1,6 @@
+import functools
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -220,14 +222,18 @@ def toml(tmp_path):
     return tmp_path / "e.toml"
 
 
-def test_a_killed_sweep_resumes_with_nothing_lost_or_repeated(toml, tmp_path):
+@pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT"])
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_a_stopped_sweep_resumes_with_nothing_lost_or_repeated(toml, tmp_path, stop):
     out = tmp_path / "out"
     command = [sys.executable, "-m", "sr_agents", "run", toml, "--out", out, "--workers", "1"]
     journal = out / "runs.jsonl"
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+    # A test run in the background would hand down an ignored Ctrl-C.
+    hears = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, preexec_fn=hears) as process:
         while process.poll() is None and not (journal.exists() and journal.stat().st_size > 500):
             time.sleep(0.002)
-        process.kill()
+        process.send_signal(getattr(signal, stop))
     kept = journal.read_bytes()
     assert 0 < kept.count(b"\n") < 60
     journal.write_bytes(kept + b'\n[1, 29, [["pro')
