@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+SYNONYMS = {"learning_rate": "alpha", "lr": "alpha", "discount": "gamma", "temperature": "beta"}
 
 
 def frozen(array: Any, dtype: Any = None) -> Array:
@@ -73,7 +74,10 @@ def one_of(value: Any, known: Iterable[str], what: str) -> str:
     names = list(known)
     if isinstance(value, str) and value in names:
         return value
-    nearest = difflib.get_close_matches(str(value), names[:10_000], n=1, cutoff=0.5)
+    nearest = [
+        name for name in names if name == f"{value}Agent" or name == SYNONYMS.get(str(value))
+    ]
+    nearest += difflib.get_close_matches(str(value), names[:10_000], n=1, cutoff=0.5)
     hint = f"did you mean {nearest[0]!r}? " if nearest else ""
     shown = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
     raise ValueError(f"unknown {what} {value!r}; {hint}Known: {shown or 'none'}")

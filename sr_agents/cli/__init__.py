@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 
 import typer
@@ -31,4 +32,7 @@ def main() -> None:
     try:
         app()
     except (ValueError, OSError, MemoryError) as error:
-        sys.exit(f"sr-gym: {error}")
+        message = re.sub(r"\b(counts|percent|columns)=True", r"--\1", str(error))
+        if sys.argv[1:2] == ["fit"]:
+            message = re.sub(r"\b(reward|state|forced)=(None|'(\w+)')", r"--column \1=\3", message)
+        sys.exit(f"sr-gym: {message}")

@@ -11,6 +11,7 @@ import typer
 
 from sr_agents import experiments, reproductions
 from sr_agents.experiments.comparison import BASELINES
+from sr_envs import make_mdp
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,11 +45,16 @@ def compare(
     steps: Annotated[int | None, typer.Option(min=1, help="Before and after the change.")] = None,
     seeds: Annotated[int, typer.Option(min=1)] = 20,
     gamma: float = 0.95,
+    counts: Annotated[bool, typer.Option("--counts", help="The file holds counts.")] = False,
+    percent: Annotated[bool, typer.Option("--percent", help="It holds percentages.")] = False,
+    columns: Annotated[bool, typer.Option("--columns", help="Its columns sum to 1.")] = False,
     workers: Workers = None,
 ) -> None:
     """Compare the SR with the baselines when a reward moves."""
     agents = list(dict.fromkeys([*BASELINES, *(add or ())]))
-    experiment = experiments.reward_change(world, agents, steps, seeds, gamma)
+    given = {"counts": counts, "percent": percent, "columns": columns}
+    mdp = make_mdp(world, **{name: True for name, is_set in given.items() if is_set})
+    experiment = experiments.reward_change(mdp, agents, steps, seeds, gamma)
     measure = "regret" if experiment.world.n_actions > 1 else "V_error"
     experiment = experiments.tune(experiment, {"alpha": RATES}, measure, workers=workers)
     change: Any = experiment.conditions["told"][0]  # type: ignore[index]

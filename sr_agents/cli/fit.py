@@ -62,6 +62,11 @@ def fit(
     worlds = world and (_pairs(world) if "=" in world[0] or world[1:] else world[0])
     trials = fitting.read_trials(data, worlds or None, missing=missing or (), **options)
     print(trials)
+    notes = trials.table.attrs
+    print("Columns:", ", ".join(f"{role}={name}" for role, name in notes["columns"].items()))
+    print(f"Ignored: {', '.join(notes['ignored']) or 'none'}")
+    if notes["unrewarded"]:
+        print(f"{notes['unrewarded']:,} rows give no reward; steps among them get the world's.")
     if not world:
         made = next(iter(trials.subjects.values())).blocks[0][1]
         print(f"Made a world of {made.n_states} states, with actions {made.actions.labels[:20]}.")

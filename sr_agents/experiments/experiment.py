@@ -146,6 +146,8 @@ class Protocol(NamedTuple):
         """Build a condition's world, and name its phases "probe", "probe 2" and so on."""
         world, options = condition.world, dict(condition.options)
         settings = {k: options.pop(k) for k in {"max_episode_steps", *ENV_OPTIONS} & {*options}}
+        if isinstance(world, gym.Env):
+            raise ValueError("each run makes its own environment: give an id, or env.unwrapped.mdp")
         if world is None or (isinstance(world, MDP) and options):
             raise ValueError("an experiment needs a world: an id or a file with options, or an MDP")
         if world in WORLDS:

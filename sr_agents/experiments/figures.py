@@ -24,8 +24,10 @@ def plot(table: pd.DataFrame, measure: str = "regret") -> Figure:
     """
     import matplotlib.pyplot as plt
 
+    if "value" not in table:
+        raise ValueError("plot takes the table that run returns, and summarizes it itself")
     scalars = table[table["state"].isna()]
-    one_of(measure, scalars["measure"].unique(), "measure")
+    one_of(measure, scalars["measure"].unique(), "recorded measure")
     summary = summarize(scalars[scalars["measure"] == measure])
     swept = list(summary.columns[2 : summary.columns.get_loc("phase")])
     summary["line"] = [_label(row, swept) for row in summary.to_dict("records")]
@@ -49,20 +51,22 @@ def plot(table: pd.DataFrame, measure: str = "regret") -> Figure:
     for (row, column), ax in np.ndenumerate(axes):
         panel = panels.get((conditions[row], phases[column]), summary[:0])
         for line, rows in panel.groupby("line"):
-            _draw(ax, rows, None if curved[column] else lines.index(line), colour[line])
+            _draw(ax, rows, lines.index(line), curved[column], colour[line])
         was_told = panel.loc[panel["told"], "agent"].nunique()
         if not curved[column]:
             ax.set(xticks=[], xlim=(-0.7, len(lines) - 0.3))
         elif len(panel):
             ax.set_xlabel("steps or episodes into the phase" if _by_episode(panel) else "steps")
         ax.set_title(phases[column] + " (told)" * bool(was_told), parse_math=False, fontsize=10)
+        if measure in ("recovered", "choice", "preference"):
+            ax.set_ylim(-0.04, 1.04)
         ax.spines[["top", "right"]].set_visible(False)
     for ax, condition in zip(axes[:, 0], conditions, strict=True):
         ax.set_ylabel(
             f"{condition}\n{measure}" if len(conditions) > 1 else measure, parse_math=False
         )
     told = set(summary.loc[summary["told"], "line"])
-    names = [line + ", not told" * (bool(told) and line not in told) for line in lines]
+    names = [line + ", never told" * (bool(told) and line not in told) for line in lines]
     handles = [plt.Line2D([], [], color=colour[line], marker="o") for line in lines]
     legend = figure.legend(handles, [""] * len(names), loc="outside right center", frameon=False)
     for text, name in zip(legend.get_texts(), names, strict=True):
@@ -70,9 +74,11 @@ def plot(table: pd.DataFrame, measure: str = "regret") -> Figure:
     return figure
 
 
-def _draw(ax: Any, rows: pd.DataFrame, position: int | None, colour: Any) -> None:
-    if position is None:
-        ax.plot(rows["at"], rows["mean"], color=colour)
+def _draw(ax: Any, rows: pd.DataFrame, position: int, curved: bool, colour: Any) -> None:
+    if curved:
+        # Staggered markers keep curves that coincide from hiding each other.
+        marks = dict(marker="o", markersize=4, markevery=(0.017 * position % 0.12, 0.12))
+        ax.plot(rows["at"], rows["mean"], color=colour, **marks)
         ax.fill_between(rows["at"], rows["low"], rows["high"], color=colour, alpha=0.2, lw=0)
     else:
         ax.vlines([position] * len(rows), rows["low"], rows["high"], color=colour)

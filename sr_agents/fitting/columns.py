@@ -15,7 +15,8 @@ from sr_envs.files.edges import TRUTH
 from sr_envs.files.naming import as_label, find_roles, folded
 
 SPELLINGS = {
-    "subject": "subject subjectid subj subjid sub participant participantid ppt pid animal id",
+    "subject": "subject subjectid subj subjid sub participant participantid ppt pid id "
+    "animal animalid mouse mouseid rat ratid monkey",
     "block": "block blockid blocknumber session phase",
     "world": "world",
     "episode": "episode episodeid episodenumber trial trialid trialnumber trialindex",
@@ -41,16 +42,18 @@ def read_columns(
 ) -> pd.DataFrame:
     """Return the columns that `source` has, indexed by "line" of a file or "row" of a DataFrame.
 
-    An empty cell is None, or NaN among the rewards. None of `labels` counts as empty.
+    An empty cell is None, or NaN among the rewards. None of `labels` counts as empty. `attrs`
+    has the source's name for each of the `columns`, and the names of those `ignored`.
     """
     for role in named:
         one_of(role, SPELLINGS, "column or option")
     if isinstance(source, pd.DataFrame):
-        places, rows = _places(list(source.columns), named), None
+        names = list(map(str, source.columns))
+        places, rows = _places(names, named), None
         cells = source.astype(object).where(source.notna(), "").to_numpy()
         index = source.index.to_flat_index() if source.index.is_unique else range(len(source))
     elif isinstance(source, str | os.PathLike):
-        places, rows = _below_header(read_rows(source, **file_options), named)
+        names, places, rows = _below_header(read_rows(source, **file_options), named)
         cells, index = rows.cells, rows.lines
     else:
         raise ValueError(f"the data must be a DataFrame or a file, not {type(source).__name__}")
@@ -74,6 +77,8 @@ def read_columns(
         forced = table["forced"].map(lambda cell: FORCED.get(text(cell).casefold()))
         refuse(table, forced.isna(), "is neither forced nor free; forced=None ignores it", "forced")
         table["forced"] = forced.astype(bool)
+    table.attrs["columns"] = {role: names[place] for role, place in places.items()}
+    table.attrs["ignored"] = [n for i, n in enumerate(names) if n and i not in places.values()]
     return table
 
 
@@ -106,7 +111,7 @@ def _rewards(table: pd.DataFrame, rows: Rows | None) -> Any:
     return column.numbers(blank=np.nan)[:, 0]
 
 
-def _below_header(rows: Rows, named: Mapping[str, Any]) -> tuple[dict[str, int], Rows]:
+def _below_header(rows: Rows, named: Mapping[str, Any]) -> tuple[list[str], dict[str, int], Rows]:
     wanted = {folded(str(named["state"]))} if "state" in named else {*SPELLINGS["state"].split()}
     top = enumerate(rows.cells[:TOP_ROWS].tolist())
     header = next((index for index, row in top if wanted & {*map(folded, row)}), 0)
@@ -118,7 +123,7 @@ def _below_header(rows: Rows, named: Mapping[str, Any]) -> tuple[dict[str, int],
     # Only empty cells at the end of a line can be left out, and spaces cannot show where.
     if rows.separator == " " and (short := body.lengths < rows.lengths[header]).any():
         raise ValueError(f"line {body.lines[short.argmax()]} has too few cells")
-    return places, body
+    return names.tolist(), places, body
 
 
 def _places(names: list[Any], named: Mapping[str, Any]) -> dict[str, int]:

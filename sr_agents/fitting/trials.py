@@ -122,6 +122,12 @@ def read_trials(
         keys = table[role].map(text)
         refuse(table, ~keys.isin(worlds), f"is none of the worlds {[*worlds][:20]}", role)
     worlds = _ready(worlds, table, keys)
+    others = table.attrs["ignored"]
+    if others and "reward" not in table and "reward" not in columns:
+        raise ValueError(
+            f"is one of the columns {others[:20]} the reward? Name it, as in reward='won'; or say "
+            f"reward=None to take the rewards from the world"
+        )
     first = next(iter(worlds.values()))
     first_index = whole(first_index, "first_index")
     names = first.states, first.actions, first.states
@@ -130,7 +136,12 @@ def read_trials(
     steps = _steps(table, order, following, [moves[key] for key in keys], move, block)
     if all(map(pays_nothing, worlds.values())):
         _refuse_doubtful_blanks(table, steps)
-    return _gathered(table, steps, [worlds[key] for key in keys])
+    notes = table.attrs | {
+        "unrewarded": int(table.reward.isna().sum()) if "reward" in table else len(table)
+    }
+    trials = _gathered(table, steps, [worlds[key] for key in keys])
+    trials.table.attrs = notes
+    return trials
 
 
 def as_world(given: Any) -> MDP:
@@ -161,7 +172,10 @@ def _ready(worlds: dict[str, MDP], table: pd.DataFrame, keys: pd.Series) -> dict
     """Check that the worlds go together, and let one without rewards take them from the table."""
     first = next(iter(worlds.values()))
     if "reward" not in table and all(map(pays_nothing, worlds.values())):
-        raise ValueError("the world has no rewards, and no column has: name it, as in reward='won'")
+        raise ValueError(
+            f"neither the table nor the world has rewards. Name the column, as in reward='won'; "
+            f"those unused are {table.attrs['ignored'][:20]}"
+        )
     paid = {*keys[table.reward.fillna(0) != 0]} if "reward" in table else set()
     for key, world in worlds.items():
         changed(first, {"mdp": world})

@@ -128,7 +128,7 @@ def fields(mdp: MDP, M: Any, states: Iterable[Any], axes: Any = None, **options:
     `M` is a matrix or an `exact.Successor`, and `options` go to `values`.
     """
     require_mdp(mdp)
-    chosen = [mdp.index(state) for state in states]
+    chosen = [mdp.index(state) for state in ([states] if mdp.states.is_single(states) else states)]
     found = [place_field(mdp, M, state) for state in chosen[:MAX_PANELS]]
     axes = _panels(mdp, len(chosen), axes)
     options = {"cmap": "magma", "colorbar": False, "marks": False, "label": "visits", **options}
@@ -143,7 +143,7 @@ def eigenvectors(mdp: MDP, vectors: Any, axes: Any = None, **options: Any) -> Ar
     `options` go to `values`.
     """
     require_mdp(mdp)
-    vectors = float_array(vectors, "vectors")
+    vectors = float_array(getattr(vectors, "vectors", vectors), "vectors")
     if vectors.ndim != 2 or len(vectors) != mdp.n_states:
         raise ValueError(f"vectors must have shape ({mdp.n_states}, k), not {vectors.shape}")
     axes = _panels(mdp, vectors.shape[1], axes)

@@ -32,7 +32,8 @@ class ModelBased(DerivedRule):
     ) -> None:
         super().__init__(task, Model(task, reward_rate, outcome_rate, true_model))
         self.backups, self.spent = backups, 0
-        self.V, self.passed_on, self.peak = np.zeros((3, task.n_states))
+        self.V, self.passed_on = np.zeros((2, task.n_states))
+        self.has_lost = False
         self.queue, self.queued = np.zeros(task.n_states, np.int32), np.zeros(task.n_states, bool)
         self.head = self.length = 0
 
@@ -51,10 +52,25 @@ class ModelBased(DerivedRule):
         # Averaging moves the model a little at every step, and gets a quarter of the allowance.
         # The rest is saved for surprises, up to what a whole solve may take.
         self.spent = max(self.spent - self.backups, 0)
-        surprised = model.surprised or flipped
-        self.spent += self.sweep(
-            self.whole_solve() - self.spent if surprised else self.backups // 4
-        )
+        surprised, saved = model.surprised or flipped, self.whole_solve() - self.spent
+        if surprised and self.V[step.s] > 0:
+            self.has_lost |= flipped or self.best(step.s) < 0.99 * self.V[step.s]
+        # A lost reward lingers: states on a loop prop each other up, and only shrink by γ a round.
+        if self.has_lost and saved >= self.spent:
+            self.start_over()
+            surprised = True
+        self.spent += self.sweep(saved if surprised else self.backups // 4)
+
+    @outlined
+    def best(self, s: int) -> float:
+        self.action_values(s, self.scratch)
+        return flushed(self.task.policy.best(s, self.scratch))
+
+    def start_over(self) -> None:
+        self.has_lost = False
+        for s in range(len(self.V)):
+            self.V[s] = self.passed_on[s] = 0.0
+            self.derive(s)
 
     def whole_solve(self) -> int:
         return self.task.n_states * int(30 / max(1 - self.gamma, 1e-3))
@@ -67,6 +83,7 @@ class ModelBased(DerivedRule):
             self.length += 1
 
     def settle(self) -> None:
+        self.start_over()
         self.sweep(self.whole_solve())
 
     def rest(self, n_replays: int) -> None:
@@ -80,14 +97,9 @@ class ModelBased(DerivedRule):
             s = self.queue[self.head]
             self.head = (self.head + 1) * (self.head + 1 < len(self.queue))
             self.length, self.queued[s], done = self.length - 1, False, done + 1
-            self.action_values(s, self.scratch)
-            value = flushed(self.task.policy.best(s, self.scratch))
-            self.peak[s] = max(self.peak[s], abs(value))
-            # A value on its way to 0 round a loop would never get there.
-            value = self.V[s] = 0.0 if abs(value) < TOLERANCE * self.peak[s] else value
+            value = self.V[s] = self.best(s)
             if abs(value - self.passed_on[s]) > TOLERANCE * abs(value):
                 self.passed_on[s], k = value, model.into[s]
-                self.peak[s] *= value != 0
                 while k >= 0:
                     self.derive(model.pair[k] // model.n_actions)
                     k = model.neighbour[k]
@@ -95,9 +107,6 @@ class ModelBased(DerivedRule):
 
     def tell(self, told: Told) -> None:
         self.model.tell(told)
-        for s in range(len(self.V)):
-            self.V[s] = self.passed_on[s] = self.peak[s] = 0.0
-            self.derive(s)
         self.settle()
 
 

@@ -25,6 +25,7 @@ from sr_envs import MDP
 from sr_envs.checks import Array, number, one_of, whole
 
 DEFAULTS: dict[str, Any] = dict(
+    gamma=0.95,
     learning_rate=1e-3,
     buffer_size=100_000,
     batch_size=64,
@@ -218,7 +219,9 @@ class DeepSF(DQN):
 
     def _fit_told(self, rewards: Any) -> Array:
         if (stage := self._stage()) is None:
-            raise ValueError("only an sr_envs environment can read rewards: give weights=")
+            raise ValueError(
+                "only an sr_envs environment can read rewards: load with env=, or give weights="
+            )
         mdp = rewards if isinstance(rewards, MDP) else stage.mdp.with_rewards(rewards)
         if mdp.action_mask.shape != stage.mdp.action_mask.shape:
             raise ValueError(f"{mdp} has other states or actions than the agent's world")

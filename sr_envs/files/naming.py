@@ -6,6 +6,7 @@ import difflib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
 from typing import Any
 
 import numpy as np
@@ -97,8 +98,21 @@ def refuse_near_misses(states: Names, left: Array, entered: Array) -> None:
         for name in others:
             alike[fold(name)].append(name)
         for name in suspects:
-            if twins := [other for other in alike[fold(name)] if other != name]:
-                raise ValueError(
-                    f"are {name!r} and {twins[0]!r} one state? If they are two, list every state "
-                    "in labels="
-                )
+            _refuse_twins(name, [other for other in alike[fold(name)] if other != name])
+    # NREM that is never left, beside Non-REM that is never entered. Numbers tell states apart.
+    ends = [name for name in lone[:200] if name not in origins[:200]]
+    for name in origins[:200]:
+        alike_numbers = [end for end in ends if re.findall(r"\d+", end) == re.findall(r"\d+", name)]
+        similar = (
+            e
+            for e in alike_numbers
+            if SequenceMatcher(None, folded(e), folded(name)).ratio() >= 0.8
+        )
+        _refuse_twins(name, [end for end in similar if len(end) > 3 and end[-1] == name[-1]])
+
+
+def _refuse_twins(name: str, twins: list[str]) -> None:
+    if twins:
+        raise ValueError(
+            f"are {name!r} and {twins[0]!r} one state? If they are two, list every state in labels="
+        )

@@ -87,7 +87,10 @@ class Grid:
         check_size(floor.size, neighbours)
         for digit in "0123456789":
             if (count := np.count_nonzero(floor == ord(digit))) not in (0, 2):
-                raise ValueError(f"portal {digit} needs two ends, and the layout has {count}")
+                raise ValueError(
+                    f"portal {digit} needs two ends, and the layout has {count}. "
+                    f"If the digits mean floor and wall, draw them as '.' and '#'"
+                )
         if ord("C") in floor and np.count_nonzero(floor == ord("S")) != 1:
             raise ValueError("a layout with a cliff needs exactly one S to fall back to")
         wind = () if wind is None else np.ravel(wind).tolist()

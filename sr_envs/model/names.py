@@ -93,7 +93,7 @@ class Names:
         mask = np.zeros(self.size, bool)
         if names is None:
             return mask
-        if self._is_single(names):
+        if self.is_single(names):
             names = [names]
         names = list(names)
         if names and all(isinstance(name, bool | np.bool_) for name in names):
@@ -109,7 +109,7 @@ class Names:
         if hasattr(start, "items"):
             for name, weight in start.items():
                 weights[self.index(name)] += finite_array(weight, what)
-        elif self._is_single(start) or self.is_cell(start):
+        elif self.is_single(start) or self.is_cell(start):
             weights[self.index(start)] = 1.0
         else:
             items = list(start)
@@ -130,7 +130,8 @@ class Names:
             )
         return weights / weights.sum()
 
-    def _is_single(self, name: Any) -> bool:
+    def is_single(self, name: Any) -> bool:
+        """Tell whether `name` is one name, and not a collection of them."""
         return (
             is_index(name)
             or isinstance(name, str)

@@ -218,6 +218,13 @@ def test_a_hybrid_mixes_its_agents():
         HybridAgent(env, weights=[1])
 
 
+def test_a_lost_reward_leaves_the_planner_no_phantom_values():
+    env = gym.make("SRFourRooms-v0")
+    agent = ModelBasedAgent(env, seed=0).learn(20_000)
+    sr_envs.set_rewards(env, {})
+    assert not agent.learn(episodes=1).V.any()
+
+
 def test_a_planner_replans_for_a_new_discount():
     env = gym.make("SRGrid-v0")
     agent = ModelBasedAgent(env, epsilon=1, seed=0).learn(20_000)

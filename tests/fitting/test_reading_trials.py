@@ -169,7 +169,7 @@ def test_a_world_is_made_from_the_moves(tmp_path):
         read_trials(written(tmp_path, text + "4,Top,1,0\n"))
     with pytest.raises(ValueError, match="line 8 has no reward, and this move pays"):
         read_trials(written(tmp_path, text + "4,A,1,\n"))
-    with pytest.raises(ValueError, match="no rewards, and no column has"):
+    with pytest.raises(ValueError, match="neither the table nor the world has rewards"):
         read_trials(written(tmp_path, text), reward=None)
 
 
