@@ -92,18 +92,22 @@ class Direct:
                 raise _too_long() from None
             raise MemoryError(f"{what} ran out of memory") from error
 
-    @property
+    @cached_property
     def places(self) -> Array:
         """When each state is eliminated."""
-        return self.factors.perm_c if self.order is None else np.argsort(self.order)
+        if self.order is None:
+            return self.factors.perm_c
+        places = np.empty_like(self.order)
+        places[self.order] = np.arange(len(places))
+        return places
 
     def solve(self, b: Array, transposed: bool = False) -> Array:
         which = "N" if transposed else "T"
         if self.order is None:
             return self.factors.solve(b, which)
-        x = np.empty(b.shape, order="F")
-        x[self.order] = self.factors.solve(b.take(self.order, axis=0), which)
-        return x
+        # Permuting the transposes keeps each column contiguous, as SuperLU needs it.
+        x = self.factors.solve(b.T.take(self.order, axis=-1).T, which)
+        return x.T.take(self.places, axis=-1).T
 
 
 class Iterative:

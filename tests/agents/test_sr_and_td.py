@@ -188,12 +188,15 @@ def test_it_solves_toy_text(name):
     assert min(np.median(worth[:5]), worth[5]) >= 0.95 * mdp.start @ exact.optimal(mdp, 0.99).V
 
 
-def test_cached_values_agree_with_the_product():
-    env = gym.make(
-        "SRRandomMaze-v0", size=21, slip=0.1, rewards=Normal({(20, 20): 1, (0, 2): -1}, {(0, 2): 1})
-    )
-    table = SRAgent(env, lam=0.3, seed=0).learn(50_000)._rule.successors
-    assert_allclose([table.value(s) for s in range(len(table.M))], table.M @ table.w, atol=1e-12)
+@pytest.mark.parametrize("lam", [0.0, 0.3])
+def test_cached_values_agree_with_the_product(lam):
+    env = gym.make("SRRandomMaze-v0", size=21, slip=0.1, start="anywhere")
+    agent = SRAgent(env, lam=lam, initial_M="identity", seed=0)
+    for rewards in ({(20, 20): 1}, Normal(0, 1), {(0, 2): -1}, {}):
+        sr_envs.set_rewards(env, rewards)
+        table = agent.learn(30_000)._rule.successors
+        cached = [table.value(s) for s in range(len(table.M))]
+        assert_allclose(cached, table.M @ table.w, atol=1e-12)
 
 
 def test_decaying_entries_never_become_subnormal():
