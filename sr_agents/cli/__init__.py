@@ -31,6 +31,8 @@ def main() -> None:
     """Run the command line. Bad input ends in one line that names the cause."""
     try:
         app()
+    except ModuleNotFoundError as error:
+        sys.exit(f"sr-gym: {error}. Deep agents need the extra sb3, and clusters the extra dask")
     except (ValueError, OSError, MemoryError) as error:
         message = re.sub(r"\b(counts|percent|columns)=True", r"--\1", str(error))
         if sys.argv[1:2] == ["fit"]:

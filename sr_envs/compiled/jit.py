@@ -19,6 +19,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, compiler, event
 from numba.core.codegen import JITCodeLibrary
+from numba.core.ir import SetAttr
 from numba.core.registry import cpu_target
 from numba.core.typing import templates
 
@@ -177,7 +178,21 @@ def _translated(method: Callable[..., Any], arguments: Any, check_bounds: bool) 
     flags.boundscheck, flags.error_model = check_bounds, "numpy"
     typing, target = cpu_target.typing_context, cpu_target.target_context
     library = _Inner(target.codegen(), method.__qualname__)
-    return compiler.compile_extra(typing, target, method, arguments, None, flags, {}, library)
+    result = compiler.compile_extra(typing, target, method, arguments, None, flags, {}, library)
+    _refuse_truncation(result.type_annotation)
+    return result
+
+
+def _refuse_truncation(typed: Any) -> None:
+    """numba would round a float down to fit an attribute that began as an int, without a word."""
+    for block in typed.blocks.values():
+        for store in block.find_insts(SetAttr):
+            part, value = typed.typemap[store.target.name], typed.typemap[store.value.name]
+            is_int = isinstance(part, PartType) and part.fields[store.attr][0] == types.int64
+            if is_int and isinstance(value, types.Float):
+                raise ValueError(
+                    f"self.{store.attr} began as an int, and is given a float: start it at 0.0"
+                )
 
 
 class _Inner(JITCodeLibrary):

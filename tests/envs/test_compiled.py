@@ -44,3 +44,12 @@ def test_users_code_has_its_indices_checked():
     counter = Counter(0.5)
     with pytest.raises(IndexError):
         compiled(add, counter, "i8")(2)
+
+
+def test_a_float_is_never_truncated_into_an_int():
+    class Halves(Counter):
+        def add(self, row):
+            self.count += 0.5
+
+    with pytest.raises(ValueError, match="count began as an int"):
+        compiled(add, Halves(0.5), "i8")
