@@ -13,6 +13,7 @@ import gymnasium as gym
 
 from sr_envs.checks import call_with, one_of
 from sr_envs.env import MDPEnv, default_time_limit
+from sr_envs.files import read
 from sr_envs.model.mdp import MDP
 from sr_envs.stage import METADATA, Display
 from sr_envs.vector import MDPVectorEnv
@@ -72,8 +73,6 @@ def make_mdp(world: str | os.PathLike[str], **options: Any) -> MDP:
         return MDP.from_env(gym.make(str(world), **options))
     if isinstance(world, str) and not os.path.exists(world) and not {".", os.sep} & set(world):
         one_of(world, WORLDS, "id or file")
-    from sr_envs.files import read
-
     return read(world, **options)
 
 

@@ -89,12 +89,11 @@ def _models(
 ) -> list[Model]:
     """Give each agent those of the parameters that it has."""
     from sr_agents.agent import agent_class
-    from sr_agents.engine.parameters import stem
+    from sr_agents.engine.parameters import settable
     from sr_agents.fitting import Model
     from sr_envs.checks import one_of
 
-    known = [agent_class(name).defaults() for name in agents]
-    takes = [{*names, *map(stem, names)} for names in known]
+    takes = [set(settable(agent_class(name).defaults())) for name in agents]
     for name in free | fix:
         one_of(name, sorted(set().union(*takes)), "parameter")
     models = []

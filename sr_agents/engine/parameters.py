@@ -94,6 +94,11 @@ def assign(held: Holders, changes: dict[str, Any]) -> None:
         setattr(*write)
 
 
+def settable(defaults: Collection[str]) -> list[str]:
+    """Return the names that an agent with these parameters takes: `alpha` as well as `alpha_2`."""
+    return list(dict.fromkeys([*defaults, *map(stem, defaults)]))
+
+
 @cache
 def stem(name: str) -> str:
     """Drop the number from a name such as a hybrid's `alpha_2`."""

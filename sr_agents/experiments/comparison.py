@@ -11,7 +11,7 @@ from sr_agents.experiments.experiment import Experiment
 from sr_agents.experiments.phases import Change, Probe, Train
 from sr_envs import MDP, exact, make_mdp
 from sr_envs.checks import Array
-from sr_envs.exact.policies import steps_to
+from sr_envs.exact.policies import moves, read_policy, steps_to
 
 BASELINES = ("SRAgent", "TDAgent", "QAgent", "DynaQAgent", "ModelBasedAgent")
 
@@ -60,7 +60,7 @@ def reward_change(
 
 
 def _new_place(mdp: MDP, gamma: float) -> int:
-    visits = _visits(mdp, gamma)
+    visits, reached = exact.Successor(mdp, min(gamma, 0.999)).occupancy(mdp.start), _reached(mdp)
     pays = mdp.rewards if mdp.rewards.ndim == 1 else np.zeros(mdp.n_states)
     if mdp.rewards.ndim == 2 and mdp.reward_on == "arrival":
         np.maximum.at(pays, mdp.outcomes.next_state, mdp.outcomes.reward)
@@ -69,23 +69,18 @@ def _new_place(mdp: MDP, gamma: float) -> int:
     if mdp.terminal.sum() == 1 and mdp.n_actions > 1:
         unpaid &= ~mdp.terminal  # A lone terminal is the goal, whatever it pays.
     for eligible in (unpaid & mdp.terminal, unpaid, np.ones(mdp.n_states, bool)):
-        if (states := np.flatnonzero(eligible & (visits > 0))).size:
+        if (states := np.flatnonzero(eligible & reached)).size:
             break
-    ranked = states[np.argsort(visits[states], kind="stable")]
+    ranked = states[np.argsort(np.maximum(visits[states], 1e-300), kind="stable")]
     candidates = np.roll(ranked, -(len(ranked) // 2))[:50].tolist()
     # A new terminal must not cut anything off.
-    reached = np.count_nonzero(visits)
-    return next(
-        (s for s in candidates if np.count_nonzero(_visits(_ending_at(mdp, s), gamma)) == reached),
-        candidates[0],
-    )
+    harmless = (s for s in candidates if _reached(_ending_at(mdp, s)).sum() == reached.sum())
+    return next(harmless, candidates[0])
 
 
-def _visits(mdp: MDP, gamma: float) -> Array:
-    """The discounted visits of a random walk; exactly 0 where it cannot go."""
-    walk = exact.Successor(mdp, min(gamma, 0.999))
-    reachable = np.isfinite(steps_to(walk.P.T.tocsr(), mdp.start > 0))
-    return np.maximum(walk.occupancy(mdp.start), 1e-300) * reachable
+def _reached(mdp: MDP) -> Array:
+    """Return which states a random walk can reach."""
+    return np.isfinite(steps_to(moves(mdp, read_policy(mdp, None)).T.tocsr(), mdp.start > 0))
 
 
 def _ending_at(mdp: MDP, state: int) -> MDP:

@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from sr_agents.agent import AGENTS, Agent
-from sr_agents.engine.parameters import stem
+from sr_agents.engine.parameters import settable
 from sr_agents.experiments.measures import Subject
 from sr_agents.experiments.phases import Phase, Train
 from sr_envs import MDP, WORLDS, make_mdp
@@ -245,8 +245,7 @@ def parameter_names(kind: Any, own: dict[str, Any]) -> set[str]:
         from sr_agents.sb3 import player
 
         return player.parameter_names(kind)
-    names = kind.defaults(**own)
-    return {*names, *map(stem, names)}
+    return set(settable(kind.defaults(**own)))
 
 
 def settings_of(

@@ -15,7 +15,7 @@ from sr_envs.checks import Array
 from sr_envs.env import default_time_limit
 from sr_envs.exact.policies import moves, steps_to_end
 
-NEARLY_ONE = 0.999
+LONG_HORIZON = 0.999
 """Stands for γ = 1 in the errors of a policy that never ends, and so has no exact values."""
 RECOVERED = 0.9
 """An agent has recovered once its return is this far from a random policy's to the optimum."""
@@ -81,7 +81,7 @@ class View:
         """The exact SR of the policy that the agent's values are of, and where that policy goes."""
         policy = self.agent.policy if self.agent.on_policy else self.agent.greedy_policy
         successor = exact.Successor(
-            self.mdp, self.gamma if self._ends(policy) else NEARLY_ONE, policy
+            self.mdp, self.gamma if self._ends(policy) else LONG_HORIZON, policy
         )
         visits = successor.occupancy(self.mdp.start)
         return successor, visits / visits.sum()

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import exprel
 
 from sr_agents.agent import Agent, agent_class
-from sr_agents.engine.parameters import COUNTS, RANGES, stem
+from sr_agents.engine.parameters import COUNTS, RANGES, settable, stem
 from sr_agents.fitting.columns import text
 from sr_envs.checks import Array, number, one_of, whole
 
@@ -110,7 +110,7 @@ class Model:
             raise ValueError(f"{name} is a whole number: fix it, and compare a few models")
         if not self.is_function:
             known = self.agent.defaults(**self.fixed)
-            one_of(name, {**known, **dict.fromkeys(map(stem, known))}, f"parameter of {self.name}")
+            one_of(name, settable(known), f"parameter of {self.name}")
         given = BOUNDS.get(stem(name)) if given is None else given
         if np.shape(given) != (2,):
             raise ValueError(f"give {name} its bounds, as in free={{{name!r}: (0, 1)}}")

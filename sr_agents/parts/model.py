@@ -157,17 +157,14 @@ class Model(Part):
             return False
         rate = self.reward_rate if self.reward_rate >= 0 else rate
         self.surprised |= rate > 0.5
-        new = self.reward[outcome] = (
-            flushed((1 - rate) * old + rate * step.r) if rate < 1 else step.r
-        )
+        new = flushed((1 - rate) * old + rate * step.r) if rate < 1 else step.r
         if pays == ARRIVAL:
-            self.reward[outcome] = old
             self.pay_arrivals(step.s_next, new)
-            self.reward[outcome] = new
         elif pays != OUTCOME:
             for a in range(self.n_actions):
                 if pays == DEPARTURE or a == step.a:
                     self.pay_pair(step.s * self.n_actions + a, new)
+        self.reward[outcome] = new
         return True
 
     @outlined
